@@ -1,0 +1,1 @@
+"""A timestep-conditioned transformer for weather forecasting."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, times, options, whole-or-nothing files and progress."""

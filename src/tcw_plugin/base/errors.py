@@ -1,0 +1,24 @@
+"""Errors that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TcwError(Exception):
+    """A fault in the user's input or surroundings. The message gives the cause and the fix."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Join items for a message, counting those past `most`."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def suggestion(word: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid word nearest to a mistyped one, or else all of them."""
+    choices = sorted(valid)
+    nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {listing(choices, most=30)}." if choices else "There is none to choose from."

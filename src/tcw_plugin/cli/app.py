@@ -1,0 +1,33 @@
+"""The command's entry point: it gathers the commands, and turns users' mistakes into short messages."""
+
+import logging
+import sys
+
+from typer import Typer
+
+from tcw_plugin.base.errors import TcwError
+
+app = Typer(
+    help="Weather forecasts at any lead time from one timestep-conditioned transformer.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar swaps stderr to keep notices above itself.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("tcw")
+    log.addHandler(_Notices())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except TcwError as error:
+        sys.exit(f"Error: {error}")

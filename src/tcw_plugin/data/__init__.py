@@ -1,0 +1,1 @@
+"""From users' files to arrays with known names, units, grid and times."""

@@ -1,0 +1,1 @@
+"""Step schedules and the one rollout loop."""

@@ -1,0 +1,1 @@
+"""Points on the sphere: their order, areas, neighbourhoods and regridding."""

@@ -1,0 +1,1 @@
+"""The network, its four kinds of component, and its checkpoint."""

@@ -1,0 +1,1 @@
+"""How the step length reaches each block."""

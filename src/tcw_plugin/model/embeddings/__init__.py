@@ -1,0 +1,1 @@
+"""Fields on grid points to tokens."""

@@ -1,0 +1,1 @@
+"""Tokens to fields on grid points."""

@@ -1,0 +1,1 @@
+"""Scores of forecasts and baselines against the truth."""
