@@ -1,0 +1,1 @@
+"""GRIB2: ecCodes makes each message's header, and NumPy packs its values."""

@@ -1,0 +1,66 @@
+"""Frames to GRIB2 messages."""
+
+import os
+import struct
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import eccodes
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.output.grib.codes import CODES
+from tcw_plugin.output.grib.headers import Headers
+from tcw_plugin.output.grib.packing import MOST_BITS, data_sections
+from tcw_plugin.output.options import OutputOptions
+from tcw_plugin.output.subset import infinite_field
+
+Pieces = list[bytes | memoryview]  # a message, not joined, because that would copy it
+
+_MOST_THREADS = 8
+_SMALLEST_THREADED_GRID = 50_000  # below this, handing a field to a thread costs more than packing it
+
+
+class Encoder:
+    """Making one checks that GRIB2 can hold the forecast."""
+
+    def __init__(self, outline: Outline, options: OutputOptions) -> None:
+        if options.packing not in ("simple", "ccsds"):
+            raise TcwError(f"'{options.packing}' is not a GRIB packing. Choose simple or ccsds.")
+        if not 1 <= options.bits <= MOST_BITS:
+            raise TcwError(f"GRIB values cannot have {options.bits} bits. Choose from 1 to {MOST_BITS}.")
+        self._outline, self._options = outline, options
+        self._headers = Headers(outline, options.centre)
+        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "tcw-pack")
+
+    def messages(self, frame: Frame, members: range) -> Iterator[Pieces]:
+        """One for each variable of each of these members, in that order."""
+        fields = self._outline.variables
+        mapper = self._threads.map if self._outline.grid.size >= _SMALLEST_THREADED_GRID else map
+        for member in members:
+            headers = (self._headers.sections(field, frame, member) for field in fields)
+            yield from mapper(partial(self._message, frame, member), range(len(fields)), headers)
+
+    def _message(self, frame: Frame, member: int, place: int, header: bytes) -> Pieces:
+        field = self._outline.variables[place]
+        code = CODES[field.param]
+        values = np.asarray(frame.values[member, place], np.float32)
+        try:
+            data = data_sections(values if code.factor == 1 else values * code.factor, self._options.bits)
+        except OverflowError:
+            raise infinite_field(field, frame) from None
+        body: Pieces = [header, *data, b"7777"]
+        length = 16 + sum(len(piece) for piece in body)
+        message = [struct.pack(">4s2xBBQ", b"GRIB", code.parameter[0], 2, length), *body]
+        return [_as_ccsds(b"".join(message))] if self._options.packing == "ccsds" else message
+
+
+def _as_ccsds(message: bytes) -> bytes:
+    handle = eccodes.codes_new_from_message(message)
+    try:
+        eccodes.codes_set(handle, "packingType", "grid_ccsds")
+        return eccodes.codes_get_message(handle)
+    finally:
+        eccodes.codes_release(handle)

@@ -1,0 +1,120 @@
+"""Sections 1 to 4 of each message: who made it, its grid, its variable and its times."""
+
+import weakref
+from datetime import datetime
+from typing import Any
+
+import eccodes
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import HOUR, SECOND, ZERO
+from tcw_plugin.data.variables import Variable
+from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.output.grib.codes import CODES, variable_keys
+from tcw_plugin.output.grib.geometry import grid_keys
+from tcw_plugin.output.parts import whole_unit
+
+SIMULATED_PROCESS = 254
+_MOST_MEMBERS = 254  # one byte, in which 255 means missing
+_TIME_UNITS = {HOUR: 1, 60 * SECOND: 0, SECOND: 13}  # code table 4.4
+_SECTION_0_LENGTH = 16
+
+
+class Headers:
+    """Keeps an ecCodes handle for each variable, and changes only its times. Not thread-safe."""
+
+    def __init__(self, outline: Outline, centre: int | str) -> None:
+        _refuse_what_grib_cannot_hold(outline)
+        self._outline = outline
+        self._unit = whole_unit(outline.leads)
+        self._handles: dict[str, int] = {}
+        common = self._own(eccodes.codes_grib_new_from_samples("GRIB2"))
+        _set_centre(common, centre)
+        _set(common, _identity_keys(outline) | grid_keys(outline.grid))
+        for field in outline.variables:
+            handle = self._handles[field.name] = self._own(eccodes.codes_clone(common))
+            _set(handle, _product_keys(outline, field) | variable_keys(field))
+
+    def sections(self, field: Variable, frame: Frame, member: int) -> bytes:
+        handle = self._handles[field.name]
+        _set(handle, self._time_keys(field, frame))
+        if self._outline.members:
+            _set(handle, {"perturbationNumber": member})
+        end = eccodes.codes_get_long(handle, "offsetSection5")
+        return eccodes.codes_get_message(handle)[_SECTION_0_LENGTH:end]
+
+    def _time_keys(self, field: Variable, frame: Frame) -> dict[str, int]:
+        covered = {None: ZERO, "sum": frame.lead}.get(field.aggregation, min(frame.window, frame.lead))
+        unit = min(self._unit, whole_unit((covered,)))
+        keys = _date_keys(frame.start, "") | {
+            "indicatorOfUnitOfTimeRange": _TIME_UNITS[unit],
+            "forecastTime": (frame.lead - covered) // unit,
+        }
+        if field.aggregation:
+            keys |= _date_keys(frame.start + frame.lead, "OfEndOfOverallTimeInterval")
+            keys |= {"indicatorOfUnitForTimeRange": _TIME_UNITS[unit], "lengthOfTimeRange": covered // unit}
+        return keys
+
+    def _own(self, handle: int) -> int:
+        weakref.finalize(self, eccodes.codes_release, handle)
+        return handle
+
+
+def _refuse_what_grib_cannot_hold(outline: Outline) -> None:
+    if unknown := [field.name for field in outline.variables if field.param not in CODES]:
+        raise TcwError(
+            f"tcw knows no WMO GRIB2 code for {listing(unknown)}. Write NetCDF (.nc) or Zarr (.zarr), "
+            "or choose the other variables with --variables."
+        )
+    if (outline.members or 1) > _MOST_MEMBERS:
+        raise TcwError(f"GRIB2 numbers at most {_MOST_MEMBERS} members. Write NetCDF (.nc) or Zarr (.zarr).")
+
+
+def _set_centre(handle: int, centre: int | str) -> None:
+    text = str(centre).strip().lower()
+    try:
+        eccodes.codes_set(handle, "centre", int(text) if text.isdecimal() else text)
+    except (eccodes.CodesInternalError, OverflowError, UnicodeError):
+        raise TcwError(
+            f"'{centre}' is not a GRIB centre. Give its WMO number (0 to 65535) or letters, such as edzw."
+        ) from None
+
+
+def _identity_keys(outline: Outline) -> dict[str, int]:
+    return {
+        "subCentre": 0,
+        "tablesVersion": 21,
+        "localTablesVersion": 0,
+        "significanceOfReferenceTime": 1,  # the start of the forecast
+        "productionStatusOfProcessedData": 2,  # research
+        "typeOfProcessedData": 4 if outline.members else 1,  # a perturbed forecast, or a forecast
+    }
+
+
+def _product_keys(outline: Outline, field: Variable) -> dict[str, int]:
+    keys = {
+        "productDefinitionTemplateNumber": ((0, 1), (8, 11))[bool(field.aggregation)][bool(outline.members)],
+        "typeOfGeneratingProcess": 4 if outline.members else 2,  # an ensemble forecast, or a forecast
+        "backgroundProcess": 255,
+        "generatingProcessIdentifier": SIMULATED_PROCESS if outline.simulated else 255,
+    }
+    if outline.members:
+        keys |= {"typeOfEnsembleForecast": 255, "numberOfForecastsInEnsemble": outline.members}
+    if field.aggregation:
+        keys |= {"typeOfTimeIncrement": 2}  # the lead advances, and the start stays
+    return keys
+
+
+def _date_keys(time: datetime, suffix: str) -> dict[str, int]:
+    parts = ("year", "month", "day", "hour", "minute", "second")
+    return {part + suffix: getattr(time, part) for part in parts}
+
+
+def _set(handle: int, keys: dict[str, Any]) -> None:
+    for key, value in keys.items():
+        if value is None:
+            eccodes.codes_set_missing(handle, key)
+        elif isinstance(value, int):
+            eccodes.codes_set_long(handle, key, value)
+        else:
+            eccodes.codes_set_array(handle, key, value)

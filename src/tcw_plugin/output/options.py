@@ -1,0 +1,24 @@
+"""What a user may choose about an output."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Area = tuple[float, float, float, float]  # north, west, south, east
+Packing = Literal["simple", "ccsds"]
+
+NO_CENTRE = 255  # the WMO's code for a missing originating centre
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """`centre`, `packing` and `bits` concern GRIB only."""
+
+    variables: tuple[str, ...] | None = None  # a bare "t" means all its levels; "gh" and "r" are derived
+    area: Area | None = None
+    centre: int | str = NO_CENTRE
+    packing: Packing = "simple"
+    bits: int = 16
+    overwrite: bool = False
+
+
+DEFAULTS = OutputOptions()

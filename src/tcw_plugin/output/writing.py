@@ -1,0 +1,71 @@
+"""Write a forecast while it is computed, in the format that the name's suffix picks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+from typing import Protocol
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.output.grib.writer import GribWriter
+from tcw_plugin.output.options import DEFAULTS, OutputOptions
+from tcw_plugin.output.parts import Part, split
+from tcw_plugin.output.staging import staged_outputs
+from tcw_plugin.output.subset import Subset, as_outlined
+
+__all__ = ["OutputOptions", "write_forecast"]
+
+
+class Writer(Protocol):
+    """A format. It keeps no file open between calls, so an output may be split into any number."""
+
+    def append(self, draft: Path, part: Part, frame: Frame) -> None:
+        """Add the part's members of a frame to the file `draft`, creating it the first time."""
+
+
+def write_forecast(
+    out: str | Path, outline: Outline, frames: Iterable[Frame], options: OutputOptions = DEFAULTS
+) -> list[Path]:
+    """Check the request, then pull and write the frames. The files appear together, at the end.
+
+    A frame is written while the next is computed, so its values must not change once it is yielded.
+    """
+    subset = Subset(outline, options)
+    writer = _writer(Path(out), subset.outline, options)
+    parts = split(out, subset.outline)
+    holders = defaultdict(list)
+    for part in parts:
+        for start_and_lead in product(part.starts, part.leads):
+            holders[start_and_lead].append(part)
+    paths = [part.path for part in parts]
+
+    with staged_outputs(paths, options.overwrite) as drafts:
+
+        def write(whole: Frame) -> None:
+            frame = subset(whole)
+            for part in holders[frame.start, frame.lead]:
+                writer.append(drafts[part.path], part, frame)
+
+        _one_behind(as_outlined(outline, frames), write)
+    return paths
+
+
+def _writer(out: Path, outline: Outline, options: OutputOptions) -> Writer:
+    match out.suffix.lower():
+        case ".grib" | ".grib2" | ".grb" | ".grb2":
+            return GribWriter(outline, options)
+    raise TcwError(f"The suffix of {out} names no output format. End it in .grib, .nc or .zarr.")
+
+
+def _one_behind(frames: Iterable[Frame], write: Callable[[Frame], None]) -> None:
+    """Write each frame in a thread while the next is computed. At most two are in memory."""
+    with ThreadPoolExecutor(1, thread_name_prefix="tcw-write") as thread:
+        writing = None
+        for frame in frames:
+            if writing:
+                writing.result()
+            writing = thread.submit(write, frame)
+        if writing:
+            writing.result()
