@@ -1,1 +1,32 @@
 """A timestep-conditioned transformer for weather forecasting."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tcw_plugin.base.errors import TcwError
+
+if TYPE_CHECKING:
+    from tcw_plugin.api.data import inspect, prepare
+    from tcw_plugin.api.evaluation import evaluate
+    from tcw_plugin.api.forecasting import Model, load
+    from tcw_plugin.api.plotting import plot
+    from tcw_plugin.api.training import train
+
+__all__ = ["Model", "TcwError", "evaluate", "inspect", "load", "plot", "prepare", "train"]
+
+# Imported on first use: torch alone takes seconds, and `tcw --help` needs none of it.
+_HOMES = {
+    "Model": "forecasting",
+    "evaluate": "evaluation",
+    "inspect": "data",
+    "load": "forecasting",
+    "plot": "plotting",
+    "prepare": "data",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tcw_plugin' has no attribute '{name}'")
+    return getattr(import_module(f"tcw_plugin.api.{_HOMES[name]}"), name)

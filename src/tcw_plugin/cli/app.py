@@ -6,6 +6,11 @@ import sys
 from typer import Typer
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.cli.components import components
+from tcw_plugin.cli.demo import demo
+from tcw_plugin.cli.evaluate import evaluate
+from tcw_plugin.cli.forecast import forecast
+from tcw_plugin.cli.train import train
 
 app = Typer(
     help="Weather forecasts at any lead time from one timestep-conditioned transformer.",
@@ -14,6 +19,8 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+for command in (demo, train, forecast, evaluate, components):
+    app.command()(command)
 
 
 class _Notices(logging.Handler):

@@ -5,9 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Inputs = Annotated[
-    list[str], Argument(metavar="PATH...", help="Files, folders, globs, URLs or stores, in any mix.")
-]
+Inputs = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs, URLs or stores, in any mix.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder or a checkpoint file.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Member = Annotated[int | None, Option(metavar="N", help="The member to read, where the input has several.")]
+Steps = Annotated[
+    str | None,
+    Option(
+        metavar="SCHEDULE",
+        help="direct, hierarchical, blend, a step (24h), a hybrid (6h:2d,24h) or a mean (direct+6h). "
+        "By default, the one fitted in training.",
+    ),
+]
+Members = Annotated[int | None, Option(metavar="N", help="Make an ensemble of this many members.")]
+Seed = Annotated[int, Option(metavar="N", help="The ensemble's seed.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, as in training.max_time=10m. Repeatable."),
+]

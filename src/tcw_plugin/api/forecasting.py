@@ -1,0 +1,161 @@
+"""`load`: a trained model, and its forecasts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.options import positive_duration
+from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.times import ZERO, DurationLike, TimeLike, format_time, parse_time
+from tcw_plugin.data.opening import Selection, open_source
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.source import Source
+from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
+from tcw_plugin.forecasting.plan import Plan, make_plan, regular_leads
+from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.schedules import Schedule, parse_schedule
+from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
+from tcw_plugin.output.options import DEFAULTS, OutputOptions
+
+if TYPE_CHECKING:
+    import xarray
+
+_PERTURBATION = 0.5
+
+
+def load(run: str | Path, device: str | None = None) -> "Model":
+    """Load a run folder or a checkpoint file, by default onto the GPU if there is one."""
+    return Model(Path(run), torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A forecast that has been checked, and is computed as its frames are read. They can be read once."""
+
+    outline: Outline
+    frames: Iterator[Frame]
+
+    def write(self, out: str | Path, options: OutputOptions = DEFAULTS) -> list[Path]:
+        """To GRIB, NetCDF or Zarr, step by step."""
+        from tcw_plugin.output.writing import write_forecast
+
+        return write_forecast(out, self.outline, self.frames, options)
+
+    def to_xarray(self, options: OutputOptions = DEFAULTS) -> "xarray.Dataset":
+        from tcw_plugin.output.dataset import to_dataset
+
+        return to_dataset(self.outline, self.frames, options)
+
+
+class Model:
+    def __init__(self, run: Path, device: torch.device) -> None:
+        self.path = checkpoint_path(run)
+        network, self.card = load_checkpoint(run)
+        self.network = network.to(device)
+        self.blueprint = self.card.blueprint
+
+    def forecast(
+        self,
+        source: Inputs,
+        lead: DurationLike = "10d",
+        *,
+        date: TimeLike | Sequence[TimeLike] | None = None,
+        every: DurationLike | None = None,
+        steps: str | Schedule | None = None,
+        members: int | None = None,
+        seed: int = 0,
+    ) -> "xarray.Dataset":
+        """The whole forecast in memory. `stream` takes the same arguments, and can write files."""
+        return self.stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed).to_xarray()
+
+    def stream(
+        self,
+        source: Inputs,
+        lead: DurationLike = "10d",
+        *,
+        date: TimeLike | Sequence[TimeLike] | None = None,
+        every: DurationLike | None = None,
+        steps: str | Schedule | None = None,
+        members: int | None = None,
+        seed: int = 0,
+        perturbation: float | None = None,
+        member: int | None = None,
+    ) -> Forecast:
+        """A forecast from each `date`, by default the source's latest time. `member` picks one of the source's."""
+        ensemble = self.ensemble(members, seed, perturbation)
+        plan = self.plan(lead, every, steps, ensemble)
+        dates = [] if date is None else sorted(set(map(parse_time, as_list(date))))
+        roles, grid = self.blueprint.roles, self.blueprint.grid
+        opened = open_source(as_list(source), Selection(names(roles.inputs), grid=grid, member=member))
+        self.require_same_units(opened)
+        times = opened.times(names(roles.prognostic))
+        starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]
+        require_inputs(self.blueprint, opened, starts, plan)
+        lags = find_lags(self.blueprint, times, starts)
+        if alone := [format_time(start) for start, lag in lags.items() if not lag]:
+            log.warning(
+                "Forecasting from one state alone at %s: the input has no state one trained step earlier, "
+                "which would make the forecast better.",
+                listing(alone, 4),
+            )
+        simulated = self.card.provenance.simulated or opened.simulated
+        outline = Outline(grid, roles.outputs, tuple(starts), tuple(plan), members, simulated)
+        return Forecast(outline, self._frames(opened, lags, plan, ensemble))
+
+    def ensemble(self, members: int | None, seed: int = 0, perturbation: float | None = None) -> Ensemble | None:
+        """Members differ by noise if the model was trained with it, and else by their initial states."""
+        if members is None:
+            if perturbation:
+                raise TcwError("A perturbation needs an ensemble. Give --members too.")
+            return None
+        if perturbation is None:
+            perturbation = 0.0 if self.card.stochastic else _PERTURBATION
+        return Ensemble(members, seed, perturbation, self.card.stochastic)
+
+    def schedule(self, steps: str | Schedule | None = None, ensemble: Ensemble | None = None) -> Schedule:
+        if steps in (None, "default"):
+            return parse_schedule(self.card.ensemble_schedule if ensemble else self.card.schedule)
+        return parse_schedule(steps or "")
+
+    def plan(
+        self,
+        lead: DurationLike,
+        every: DurationLike | None = None,
+        steps: str | Schedule | None = None,
+        ensemble: Ensemble | None = None,
+    ) -> Plan:
+        """The paths to each lead. Without `every`, the leads are a chosen schedule's own, or the shortest step's."""
+        last, timesteps = positive_duration(lead), self.blueprint.timesteps
+        schedule = self.schedule(steps, ensemble)
+        mix = make_plan(schedule, [last], timesteps)[last]
+        if every is None and steps not in (None, "default") and len(mix) == 1:
+            taken = (step for path in mix for step, count in path.runs for _ in range(count))
+            return make_plan(schedule, accumulate(taken, initial=ZERO), timesteps)
+        interval = timesteps[0] if every is None else positive_duration(every)
+        return make_plan(schedule, regular_leads(last, interval), timesteps)
+
+    def require_same_units(self, source: Source) -> None:
+        """tcw converts the variables that it knows; any other must come as it did in training."""
+        for trained in self.blueprint.roles.varying:
+            given = source.variables.get(trained.name, trained)
+            if given.units != trained.units:
+                raise TcwError(f"{given.name} is in '{given.units}', but the model learned it in '{trained.units}'.")
+
+    def _frames(
+        self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
+    ) -> Iterator[Frame]:
+        with progress_bar() as bar:
+            task = bar.add_task("Forecasting", total=len(lags) * len(plan))
+            for start, lag in lags.items():
+                for each in predict(self.network, Launch(self.network, source, {start: lag}, ensemble), plan):
+                    yield Frame(start, each.lead, each.window, each.values[0].cpu().numpy())
+                    bar.advance(task)

@@ -1,0 +1,14 @@
+"""Arguments that take one value or several."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tcw_plugin.data.opening import Input
+
+Inputs = Input | Sequence[Input]
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | np.ndarray) else [given]

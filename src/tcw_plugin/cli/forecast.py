@@ -1,0 +1,76 @@
+"""`tcw forecast`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.cli.options import Inputs, Member, Members, Overwrite, Run, Seed, Steps
+from tcw_plugin.output.options import DEFAULTS, Area, OutputOptions, Packing
+
+
+def forecast(
+    run: Run,
+    paths: Inputs,
+    out: Annotated[
+        str, Option(metavar="FILE", help=".grib, .nc or .zarr. {date}, {step} and {member} split the output.")
+    ],
+    date: Annotated[
+        list[str] | None,
+        Option(metavar="T", help="A start time in UTC. Repeatable. By default, the input's latest."),
+    ] = None,
+    lead: Annotated[str, Option(metavar="DURATION", help="How far ahead.")] = "10d",
+    every: Annotated[
+        str | None, Option(metavar="DURATION", help="The interval between outputs. By default, each step.")
+    ] = None,
+    steps: Steps = None,
+    members: Members = None,
+    seed: Seed = 0,
+    perturbation: Annotated[
+        float | None,
+        Option(metavar="SIZE", help="Of members' initial states, in increments of the shortest step."),
+    ] = None,
+    member: Member = None,
+    variables: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Write only these, as in msl,t_850,gh. A bare t is all its levels."),
+    ] = None,
+    area: Annotated[str | None, Option(metavar="N/W/S/E", help="Write only this area, in degrees.")] = None,
+    centre: Annotated[str, Option(metavar="CODE", help="GRIB's originating centre; 255 is none.")] = str(
+        DEFAULTS.centre
+    ),
+    packing: Annotated[Packing, Option(help="GRIB's packing. Some tools cannot read ccsds.")] = DEFAULTS.packing,
+    bits: Annotated[int, Option(metavar="N", help="GRIB's bits per value.")] = DEFAULTS.bits,
+    overwrite: Overwrite = False,
+) -> None:
+    """Forecast from an initial state to GRIB, NetCDF or Zarr."""
+    options = OutputOptions(
+        variables=tuple(name.strip() for name in variables.split(",")) if variables else None,
+        area=_parse_area(area) if area else None,
+        centre=int(centre) if centre.isdecimal() else centre,
+        packing=packing,
+        bits=bits,
+        overwrite=overwrite,
+    )
+    from tcw_plugin.api.forecasting import load
+
+    stream = load(run).stream(
+        paths,
+        lead,
+        date=date or None,
+        every=every,
+        steps=steps,
+        members=members,
+        seed=seed,
+        perturbation=perturbation,
+        member=member,
+    )
+    print(*stream.write(out, options), sep="\n")
+
+
+def _parse_area(text: str) -> Area:
+    try:
+        north, west, south, east = map(float, text.replace(",", "/").split("/"))
+    except ValueError:
+        raise TcwError(f"--area takes north/west/south/east in degrees, as in 60/-10/40/20, not '{text}'.") from None
+    return north, west, south, east

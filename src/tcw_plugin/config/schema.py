@@ -1,0 +1,125 @@
+"""The sections of a config. `model` and `training` are defined beside the code that they configure."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.options import Duration, Options, parsed_by
+from tcw_plugin.base.times import Period
+from tcw_plugin.data.roles import Name
+from tcw_plugin.forecasting.schedules import Schedule, parse_schedule
+from tcw_plugin.model.options import ModelOptions
+from tcw_plugin.training.options import TrainingOptions
+
+
+def _parse_period(given: Any) -> Period:
+    """`[start, end]`, `{start: , end: }`, or one year, month or day."""
+    if isinstance(given, Period):
+        return given
+    if isinstance(given, Mapping) and given.keys() <= {"start", "end"}:
+        return Period.between(given.get("start"), given.get("end"))
+    ends = given if isinstance(given, list | tuple) else [given]
+    if not 1 <= len(ends) <= 2 or isinstance(given, Mapping):
+        raise TcwError("Give a period as [start, end], such as [1980, 2019-06-30].")
+    return Period.between(ends[0], ends[-1])
+
+
+def _write_period(period: Period) -> list[str | None]:
+    return [None if end in (datetime.min, datetime.max) else end.isoformat() for end in (period.start, period.end)]
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _split_names(given: Any) -> Any:
+    return given.split(",") if isinstance(given, str) else given
+
+
+Dates = Annotated[Period, parsed_by(_parse_period, str | int | list[str | int | None]), PlainSerializer(_write_period)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_split_names)]
+Steps = Annotated[Schedule, parsed_by(parse_schedule), PlainSerializer(str)]
+
+
+class DataOptions(Options):
+    paths: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_as_list)] = ()
+    """Files, folders, globs, URLs, stores or earthkit sources. Relative paths start at the config's folder."""
+    variables: Names | None = None
+    """By default, all in the data."""
+    levels: tuple[Annotated[float, Field(gt=0, le=1100)], ...] = ()
+    """Pressure levels in hPa, at which each of `upper_air` is taken."""
+    upper_air: Names = ()
+    """Parameters such as `z` and `t`, added to `variables` at every one of `levels`."""
+    diagnostic: Names = ()
+    """Variables that are predicted but never read. Accumulations and extremes always are."""
+    forcing: Names = ()
+    """Variables that are read at every step, and never predicted."""
+    static: Names = ()
+    """Variables that are read once. Those with no time, or the same at all times, always are."""
+    train: Dates | None = None
+    """By default, all before `validation`."""
+    validation: Dates | None = None
+    """By default, all after `train`, or else the last tenth of the data."""
+    frequency: Duration | None = None
+    """Thin the data to this interval."""
+    grid: float | None = Field(None, ge=0.01, le=90)
+    """Regrid the data to this many degrees."""
+    member: int | None = Field(None, ge=0)
+    """The member to read, where the data has several."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.train and self.validation and self.train.overlaps(self.validation):
+            raise ValueError(f"The train ({self.train}) and validation ({self.validation}) periods overlap.")
+        if bool(self.levels) != bool(self.upper_air):
+            raise ValueError("levels and upper_air go together: give both or neither.")
+        named = [*set(self.diagnostic), *set(self.forcing), *set(self.static)]
+        if twice := {name for name in named if named.count(name) > 1}:
+            raise ValueError(f"{listing(sorted(twice))} can have only one role.")
+        return self
+
+    @property
+    def wanted(self) -> tuple[str, ...] | None:
+        """Every variable that is named, or None for all in the data."""
+        if self.variables is None and not self.upper_air:
+            return None
+        aloft = [f"{param}_{level:g}" for param in self.upper_air for level in self.levels]
+        return tuple(dict.fromkeys([*(self.variables or ()), *aloft, *self.diagnostic, *self.forcing, *self.static]))
+
+    @property
+    def period(self) -> Period:
+        """The times that a run can need."""
+        if not (self.train and self.validation):
+            return Period()
+        return Period(min(self.train.start, self.validation.start), max(self.train.end, self.validation.end))
+
+
+class ForecastOptions(Options):
+    steps: Steps | None = None
+    """The model's default schedule. Without it, one is fitted per lead on the validation period."""
+    candidates: tuple[Steps, ...] = ()
+    """The schedules that the fit may blend; by default a spread of short and long steps."""
+    horizon: Duration = timedelta(days=7)
+    """The longest lead that is fitted. Longer ones take its schedule."""
+
+
+class Config(Options):
+    data: DataOptions = DataOptions()
+    model: ModelOptions = Field(default_factory=ModelOptions)
+    training: TrainingOptions
+    forecast: ForecastOptions = ForecastOptions()
+
+    @model_validator(mode="after")
+    def _refuse_untrained_steps(self) -> Self:
+        timesteps = tuple(self.training.timesteps)
+        try:
+            for schedule in filter(None, (self.forecast.steps, *self.forecast.candidates)):
+                schedule.mix(timesteps[-1], timesteps)
+            for lead in self.training.validation_leads or ():
+                parse_schedule("hierarchical").mix(lead, timesteps)
+        except TcwError as error:
+            raise ValueError(str(error)) from None
+        return self

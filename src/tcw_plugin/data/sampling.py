@@ -1,0 +1,94 @@
+"""Which times make up each training sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import ZERO, Period, Times, format_duration
+
+# How often the previous state is absent, the shortest step back, the same step back, or any step back.
+# Forecasts start with the second, and roll out with the last two.
+_LAG_CHANCES = (0.08, 0.4, 0.4, 0.12)
+_REDRAWS = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    start: datetime
+    lag: timedelta  # back to the previous state; zero for none
+    dts: tuple[timedelta, ...]  # the steps of its rollout
+
+
+class Stretches:
+    """The unbroken stretches of a series of times."""
+
+    def __init__(self, times: Times, frequency: timedelta) -> None:
+        self.times = times
+        self.frequency = frequency
+        breaks = np.flatnonzero(np.diff(times) != np.timedelta64(frequency)) + 1
+        self._firsts = np.r_[0, breaks]
+        self._lengths = np.diff(np.r_[self._firsts, len(times)])
+
+    @property
+    def period(self) -> Period:
+        return Period(self.times[0].item(), self.times[-1].item())
+
+    @property
+    def longest(self) -> timedelta:
+        return (int(self._lengths.max()) - 1) * self.frequency
+
+    def starts(self, span: timedelta) -> Times:
+        """The times that are followed by `span` without a gap."""
+        remaining = np.repeat(self._firsts + self._lengths, self._lengths) - np.arange(len(self.times))
+        return self.times[remaining > span // self.frequency]
+
+    def draw(self, span: timedelta, rng: np.random.Generator) -> datetime:
+        """One of `starts(span)`, without listing them."""
+        counts = (self._lengths - span // self.frequency).clip(min=0)
+        ends = counts.cumsum()
+        drawn = rng.integers(ends[-1])
+        stretch = np.searchsorted(ends, drawn, side="right")
+        return self.times[self._firsts[stretch] + drawn - (ends[stretch] - counts[stretch])].item()
+
+    def require(self, span: timedelta, purpose: str) -> None:
+        if self.longest < span:
+            raise TcwError(
+                f"{purpose} needs {format_duration(span)} of data without a gap, but the longest stretch is "
+                f"{format_duration(max(self.longest, ZERO))}. Add data, or use shorter timesteps."
+            )
+
+
+class Sampler:
+    """Draws each batch from the seed and its number alone, so any process can draw it again."""
+
+    def __init__(self, stretches: Stretches, weights: Mapping[timedelta, float], seed: int) -> None:
+        self._stretches = stretches
+        self._dts = sorted(weights)
+        self._cumulative = np.cumsum([weights[dt] for dt in self._dts]) / sum(weights.values())
+        self._seed = seed
+
+    def batch(self, number: int, size: int, rollout: int = 1) -> list[Sample]:
+        """`size` samples of `rollout` steps each, with different starts where the data has enough."""
+        rng = np.random.default_rng([self._seed, number])
+        samples = []
+        taken: set[datetime] = set()
+        for dts in zip(*(self._balanced_dts(size, rng) for _ in range(rollout)), strict=True):
+            span = sum(dts, ZERO)
+            lags = (ZERO, self._dts[0], dts[0], self._dts[rng.integers(len(self._dts))])
+            lag = lags[rng.choice(len(lags), p=_LAG_CHANCES)]
+            if lag + span > self._stretches.longest:
+                lag = ZERO
+            for _ in range(_REDRAWS):
+                if (start := self._stretches.draw(lag + span, rng) + lag) not in taken:
+                    break
+            taken.add(start)
+            samples.append(Sample(start, lag, dts))
+        return samples
+
+    def _balanced_dts(self, size: int, rng: np.random.Generator) -> list[timedelta]:
+        """Systematic sampling: every batch holds each dt as nearly in its share as its size allows."""
+        quantiles = (rng.random() + rng.permutation(size)) / size
+        return [self._dts[index] for index in np.searchsorted(self._cumulative[:-1], quantiles, side="right")]

@@ -1,0 +1,52 @@
+"""The random numbers of an ensemble. A member's depend only on the seed, the start and its number."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import SECOND
+from tcw_plugin.forecasting.paths import StepPath
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.noise import NOISE_SIZE
+
+MOST_MEMBERS = 1000
+_WAVES = 64
+_CORRELATION_LENGTH = 500 / 6371  # in radians
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: int
+    seed: int = 0
+    perturbation: float = 0.0  # of the initial state, in typical increments of the shortest step
+    noisy: bool = False  # whether each step takes a noise vector
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.members <= MOST_MEMBERS:
+            raise TcwError(f"An ensemble has 1 to {MOST_MEMBERS} members, not {self.members}.")
+        if self.seed < 0 or not 0 <= self.perturbation < np.inf:
+            raise TcwError("The seed and the perturbation must be zero or more.")
+
+    def noise(self, start: datetime, path: StepPath) -> Tensor:
+        """(member, size) noise for the last step of a path."""
+        key = [number for step, count in path.runs for number in (step // SECOND, count)]
+        return torch.tensor(np.stack([rng.normal(size=NOISE_SIZE) for rng in self._rngs(start, key)])).float()
+
+    def perturbations(self, start: datetime, grid: Grid, variables: int) -> Tensor:
+        """(member, variable, point) smooth random fields, as sums of plane waves through the sphere."""
+        places = torch.tensor(grid.unit_vectors.T).float()
+        fields = []
+        for rng in self._rngs(start, []):
+            waves = torch.tensor(rng.normal(size=(_WAVES, 3)) / _CORRELATION_LENGTH).float()
+            phases = torch.tensor(rng.uniform(0, 2 * np.pi, (_WAVES, 1))).float()
+            amplitudes = torch.tensor(rng.normal(size=(variables, _WAVES)) * (2 / _WAVES) ** 0.5).float()
+            fields.append(amplitudes @ torch.addmm(phases, waves, places).cos_())
+        return self.perturbation * torch.stack(fields)
+
+    def _rngs(self, start: datetime, key: list[int]) -> list[np.random.Generator]:
+        when = (start - datetime.min) // SECOND
+        return [np.random.default_rng([self.seed, when, member, len(key), *key]) for member in range(self.members)]

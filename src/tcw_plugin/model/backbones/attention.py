@@ -1,0 +1,43 @@
+"""Multi-head attention with rotary positions."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from tcw_plugin.model.backbones.block import BlockOptions
+from tcw_plugin.model.backbones.rotary import rotated
+
+
+class AttentionOptions(BlockOptions):
+    heads: int = Field(4, ge=1, le=256)
+    """Attention heads. Each takes an equal share of the width, which must be a multiple of 4."""
+
+    @model_validator(mode="after")
+    def _refuse_uneven_heads(self) -> Self:
+        if self.width % (4 * self.heads):
+            raise ValueError(f"width ({self.width}) must be a multiple of 4 times heads ({self.heads}).")
+        return self
+
+
+class Attention(nn.Module):
+    """Every token attends to every other. Subclasses narrow that by overriding `attend`."""
+
+    def __init__(self, options: AttentionOptions) -> None:
+        super().__init__()
+        self.heads = options.heads
+        self.query = nn.Linear(options.width, options.width)
+        self.key = nn.Linear(options.width, options.width)
+        self.value = nn.Linear(options.width, options.width)
+        self.output = nn.Linear(options.width, options.width)
+
+    def forward(self, tokens: Tensor, rotary: Tensor, *geometry: Tensor) -> Tensor:
+        query, key, value = (
+            linear(tokens).unflatten(-1, (self.heads, -1)) for linear in (self.query, self.key, self.value)
+        )
+        return self.output(self.attend(rotated(query, rotary), rotated(key, rotary), value, *geometry).flatten(2))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, *geometry: Tensor) -> Tensor:
+        """All are (batch, token, head, head_width)."""
+        by_head = (part.transpose(1, 2) for part in (query, key, value))
+        return nn.functional.scaled_dot_product_attention(*by_head).transpose(1, 2)

@@ -1,0 +1,37 @@
+"""The conditioned pre-norm block, around any way of mixing tokens."""
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from tcw_plugin.model.contracts import BackboneOptions, Conditioner
+
+
+class BlockOptions(BackboneOptions):
+    mlp_ratio: float = Field(4.0, gt=0, le=16)
+    """Width of each block's MLP, in token widths."""
+    drop_path: float = Field(0.0, ge=0, lt=1)
+    """The chance that a sample skips a branch in training."""
+
+
+class Block(nn.Module):
+    """`mixer(tokens, *geometry)`, then an MLP, each on a modulated and gated residual branch."""
+
+    def __init__(self, options: BlockOptions, mixer: nn.Module, conditioner: Conditioner) -> None:
+        super().__init__()
+        width, hidden = options.width, max(1, round(options.mlp_ratio * options.width))
+        self.drop_path = options.drop_path
+        self.before_mixer = conditioner.modulator(width)
+        self.mixer = mixer
+        self.before_mlp = conditioner.modulator(width)
+        self.mlp = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
+
+    def forward(self, tokens: Tensor, context: Tensor, *geometry: Tensor) -> Tensor:
+        branch, gate = self.before_mixer(tokens, context)
+        tokens = tokens + self._dropped(gate, tokens) * self.mixer(branch, *geometry)
+        branch, gate = self.before_mlp(tokens, context)
+        return tokens + self._dropped(gate, tokens) * self.mlp(branch)
+
+    def _dropped(self, gate: Tensor | float, tokens: Tensor) -> Tensor | float:
+        if not (self.training and self.drop_path):
+            return gate
+        return gate * nn.functional.dropout(tokens.new_ones(len(tokens), 1, 1), self.drop_path)

@@ -1,0 +1,76 @@
+"""The checkpoint: everything that a forecast needs besides an initial state."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.options import Duration, Options, faults
+from tcw_plugin.data.statistics import Statistics
+from tcw_plugin.model.archive import Archive, write_archive
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.registry import registered
+
+CHECKPOINT_NAME = "model.safetensors"
+
+
+class Provenance(Options):
+    """How a model was made."""
+
+    config: dict[str, Any]
+    seed: int
+    versions: dict[str, str]
+    packages: dict[str, str]  # of each kind of component
+    fingerprint: dict[str, str]  # of the data
+    simulated: bool
+    frequency: Duration
+    training_period: tuple[datetime, datetime]
+    validation_period: tuple[datetime, datetime]
+
+
+class Card(Options):
+    """A checkpoint's header."""
+
+    blueprint: Blueprint
+    provenance: Provenance
+    schedule: str = "hierarchical"  # the default for one forecast
+    ensemble_schedule: str = "hierarchical"  # the default for members, which a blend would pull together
+    updates: int = 0  # optimiser steps behind these weights
+    stochastic: bool = False  # whether these weights were trained to take noise
+    validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
+
+
+def save_checkpoint(path: Path, model: Forecaster, card: Card) -> None:
+    groups = {"weights": model.state_dict(), "statistics": vars(model.statistics)}
+    write_archive(path, "checkpoint", card.model_dump_json(), groups)
+
+
+def checkpoint_path(run: Path) -> Path:
+    return run / CHECKPOINT_NAME if run.is_dir() else run
+
+
+def load_checkpoint(run: Path) -> tuple[Forecaster, Card]:
+    """From a run folder or a checkpoint file, onto the CPU."""
+    path = checkpoint_path(run)
+    archive = Archive(path, "checkpoint")
+    try:
+        _require_plugins(json.loads(archive.header), path)
+        card = Card.model_validate_json(archive.header)
+        model = Forecaster(card.blueprint, Statistics(**archive.group("statistics")))
+        model.load_state_dict(archive.group("weights"))
+    except ValidationError as error:
+        raise TcwError(f"{path} cannot be loaded: {' '.join(text for _, text in faults(error))}") from None
+    except (ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise TcwError(f"{path} is damaged, or does not fit the installed components: {error}") from None
+    return model.eval(), card
+
+
+def _require_plugins(header: dict[str, Any], path: Path) -> None:
+    for kind, package in header["provenance"]["packages"].items():
+        name = header["blueprint"]["options"][kind]["name"]
+        if name not in {entry.name for entry in registered(kind)}:
+            raise TcwError(f"{path} uses the {kind} '{name}', which is not installed. Install the package {package}.")

@@ -1,0 +1,111 @@
+"""What the four kinds of component promise each other. Plugins subclass these."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from tcw_plugin.base.options import Options
+from tcw_plugin.grid.grid import Grid
+
+# "patches" tile a regular grid; a "mesh" is any grid of tokens, whose rows may differ in length.
+Layout = Literal["patches", "mesh"]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a step is conditioned on."""
+
+    dt: Tensor  # (batch,) the step, in hours
+    lag: Tensor  # (batch,) hours back to the previous state; 0 when there is none
+    time: Tensor  # (batch,) the start of the step, in int64 seconds since 1970
+    noise: Tensor | None = None  # (batch, size), for a member of an ensemble
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Where an embedding's tokens lie, and how wide they are."""
+
+    grid: Grid  # one point per token, in the tokens' order
+    width: int
+    patch: int | None = None  # grid points along a side of each token, in the "patches" layout
+
+
+class Component(nn.Module, ABC):
+    """A part of the network. Its nested `Options` class validates its section of the config."""
+
+    Options: ClassVar[type[Options]] = Options
+
+
+class Modulator(nn.Module, ABC):
+    """Stands in place of a layer norm, and lets the conditions in."""
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, context: Tensor) -> tuple[Tensor, Tensor | float]:
+        """Normalised and conditioned (batch, token, width) tokens, and the gate of the branch they enter."""
+
+
+class Conditioner(Component):
+    """Encodes the conditions once per step, and makes the modulators that the blocks and head call."""
+
+    def __init__(self, options: Any) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def forward(self, conditions: Conditions) -> Tensor:
+        """The (batch, feature) context that every modulator receives."""
+
+    @abstractmethod
+    def modulator(self, width: int, final: bool = False) -> Modulator:
+        """A new modulator. The `final` one is the head's, which ignores its gate."""
+
+
+class Embedding(Component):
+    """Fields on grid points to tokens."""
+
+    layout: ClassVar[Layout]
+    tokens: Tokens
+
+    def __init__(self, options: Any, grid: Grid, channels: int, width: int) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def forward(self, fields: Tensor) -> Tensor:
+        """(batch, channel, point) to (batch, token, width)."""
+
+
+class BackboneOptions(Options):
+    width: int = Field(96, ge=4, le=16384)
+    """Features per token."""
+    depth: int = Field(4, ge=1, le=256)
+    """Number of blocks."""
+
+
+class Backbone(Component):
+    """Tokens to tokens."""
+
+    Options: ClassVar[type[BackboneOptions]] = BackboneOptions
+    layouts: ClassVar[tuple[Layout, ...]] = ("patches", "mesh")
+    blocks: nn.ModuleList  # the units that are compiled, sharded and recomputed
+
+    def __init__(self, options: Any, tokens: Tokens, conditioner: Conditioner) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
+        """(batch, token, width) to the same shape."""
+
+
+class Head(Component):
+    """Tokens to fields on grid points."""
+
+    layouts: ClassVar[tuple[Layout, ...]] = ("patches", "mesh")
+
+    def __init__(self, options: Any, tokens: Tokens, grid: Grid, channels: int, conditioner: Conditioner) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
+        """(batch, token, width) to (batch, channel, point), of about unit variance once trained."""

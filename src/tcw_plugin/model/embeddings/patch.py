@@ -1,0 +1,38 @@
+"""Square patches of a regular grid as tokens."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from tcw_plugin.base.options import Options
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.contracts import Embedding, Tokens
+from tcw_plugin.model.patches import Patches
+
+
+class PatchOptions(Options):
+    size: int = Field(4, ge=1, le=64)
+    """Grid points along a side of each patch."""
+    positions: Literal["relative", "learned"] = "relative"
+    """With `learned`, each token adds a vector of its own to the backbone's relative positions."""
+
+
+class PatchEmbedding(Embedding):
+    """One linear map of each patch. Needs a regular grid."""
+
+    Options = PatchOptions
+    layout = "patches"
+
+    def __init__(self, options: PatchOptions, grid: Grid, channels: int, width: int) -> None:
+        super().__init__(options, grid, channels, width)
+        self.patches = Patches(grid, options.size)
+        self.tokens = Tokens(self.patches.grid, width, options.size)
+        self.linear = nn.Linear(self.patches.area * channels, width)
+        learned = options.positions == "learned"
+        self.positions = nn.Parameter(0.02 * torch.randn(self.tokens.grid.size, width)) if learned else None
+
+    def forward(self, fields: Tensor) -> Tensor:
+        tokens = self.linear(self.patches.cut(fields))
+        return tokens if self.positions is None else tokens + self.positions

@@ -1,0 +1,116 @@
+"""Between physical units and the network's numbers, in both directions."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tcw_plugin.data.climatology import climatology_at
+from tcw_plugin.data.forcings import daylight, harmonics, year_angle
+from tcw_plugin.data.statistics import Statistics
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.history import History, seconds
+
+
+class Normaliser(nn.Module):
+    """Holds the statistics on the model's device. It has no weights."""
+
+    mean: Tensor
+    deviation: Tensor
+    shift: Tensor
+    scale: Tensor
+    missing: Tensor
+    climatology: Tensor
+    timesteps: Tensor
+    anomalies: Tensor
+    places: Tensor
+    maps: Tensor
+    bounds: Tensor
+
+    def __init__(self, blueprint: Blueprint, statistics: Statistics) -> None:
+        super().__init__()
+        roles, grid = blueprint.roles, blueprint.grid
+        self.prognostic = len(roles.prognostic)
+        self.day_of_year = blueprint.day_of_year
+        self.predicts_state = blueprint.options.predicts == "state"
+        places = torch.tensor(np.deg2rad([grid.latitudes, grid.longitudes]), dtype=torch.float32)
+        maps = torch.cat([statistics.statics, torch.tensor(grid.unit_vectors.T).float(), places[:1].cos()])
+        lowest = [-torch.inf if each.minimum is None else each.minimum for each in roles.outputs]
+        highest = [torch.inf if each.maximum is None else each.maximum for each in roles.outputs]
+        buffers = {
+            "mean": statistics.mean[:, None],
+            "deviation": statistics.deviation[:, None],
+            "shift": statistics.shift[..., None],
+            "scale": statistics.scale[..., None],
+            "missing": statistics.missing,
+            "climatology": statistics.climatology,
+            "timesteps": seconds(blueprint.timesteps),
+            "anomalies": torch.tensor(blueprint.anomalies, dtype=torch.int64),
+            "places": places,
+            "maps": _standardised(maps),
+            "bounds": torch.tensor([lowest, highest])[..., None],
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+        computed = len(self.maps) + 6 + 2 * self.day_of_year + len(self.anomalies)
+        self.channels = len(roles.inputs) + self.prognostic + computed
+
+    def features(self, history: History, dt: Tensor, forcing: Tensor | None) -> Tensor:
+        """The network's (batch, channel, point) input. Missing points read as the mean."""
+        batch, _, points = history.state.shape
+        inputs = history.state if forcing is None else torch.cat([history.state, forcing], dim=1)
+        expected = self._carried(history.previous, history.time - history.lag, history.time)
+        features = [
+            (inputs - self.mean) / self.deviation,
+            (history.state - expected) / self._per_step(self.scale, history.lag)[:, : self.prognostic],
+            (history.state[:, self.anomalies] - climatology_at(self.climatology, history.time))
+            / self.scale[-1, self.anomalies],
+            daylight(history.time, *self.places),
+            daylight(history.time + dt, *self.places),
+            self.maps.expand(batch, -1, -1),
+        ]
+        if self.day_of_year:
+            features.append(harmonics(year_angle(history.time), 1)[..., None].expand(-1, -1, points))
+        return torch.cat(features, dim=1).nan_to_num(0.0, torch.inf, -torch.inf)
+
+    def output_scale(self, dt: Tensor) -> Tensor:
+        """(batch, output, 1): the physical size of one unit of the network's output."""
+        scale = self._per_step(self.scale, dt)
+        if self.predicts_state:
+            scale[:, : self.prognostic] = self.deviation[: self.prognostic]
+        return scale
+
+    def outputs(self, history: History, dt: Tensor, predicted: Tensor) -> Tensor:
+        """The network's output in physical units, within bounds, with missing points restored."""
+        if self.predicts_state:
+            base = torch.where(history.state.isnan(), torch.nan, self.mean[: self.prognostic])
+        else:
+            base = self._carried(history.state, history.time, history.time + dt)
+        diagnostic = self._per_step(self.shift, dt)[:, self.prognostic :].expand(-1, -1, base.shape[2])
+        # Increments grow with dt. Predicting them in units of their own spread weights all steps alike.
+        outputs = torch.cat([base, diagnostic], dim=1) + self.output_scale(dt) * predicted
+        return self.bounded(outputs).masked_fill(self.missing, torch.nan)
+
+    def bounded(self, outputs: Tensor) -> Tensor:
+        """All outputs, or a state alone, within each variable's physical bounds."""
+        return outputs.clamp(*self.bounds[:, : outputs.shape[1]].to(outputs.device))
+
+    def absent(self, history: History) -> Tensor:
+        """(batch, output, point): where forecasts from this history have no value."""
+        absent = self.missing.repeat(len(history.state), 1, 1)
+        absent[:, : self.prognostic] |= history.state.isnan()
+        return absent
+
+    def _carried(self, state: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """The state at `end`, if its anomalies stay as they are at `start`."""
+        if not len(self.anomalies):
+            return state
+        change = climatology_at(self.climatology, end) - climatology_at(self.climatology, start)
+        return state.index_add(1, self.anomalies, change)
+
+    def _per_step(self, table: Tensor, dt: Tensor) -> Tensor:
+        return table[torch.searchsorted(self.timesteps, dt)]
+
+
+def _standardised(maps: Tensor) -> Tensor:
+    centred = maps - maps.nanmean(dim=1, keepdim=True)
+    return (centred / centred.square().nanmean(dim=1, keepdim=True).sqrt()).nan_to_num(0.0, 0.0, 0.0)

@@ -1,0 +1,46 @@
+"""The config's `model` section."""
+
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from tcw_plugin.base.options import Options, parsed_by
+from tcw_plugin.data.roles import Name
+from tcw_plugin.model.registry import KINDS, Choice, choose
+
+_AS_CONFIG = PlainSerializer(Choice.as_config)
+_DEFAULT: Any = Field({}, validate_default=True)
+
+
+def _section(kind: str, default: str) -> PlainValidator:
+    return parsed_by(partial(choose, kind, default=default), str | dict[str, Any])
+
+
+class ModelOptions(Options):
+    embedding: Annotated[Choice, _section("embedding", "patch"), _AS_CONFIG] = _DEFAULT
+    conditioner: Annotated[Choice, _section("conditioner", "adaln"), _AS_CONFIG] = _DEFAULT
+    backbone: Annotated[Choice, _section("backbone", "neighbourhood"), _AS_CONFIG] = _DEFAULT
+    head: Annotated[Choice, _section("head", "patch"), _AS_CONFIG] = _DEFAULT
+    predicts: Literal["increment", "state"] = "increment"
+    """Whether the network gives the change over the step, or the next state itself."""
+    anomalies: tuple[Name, ...] = ()
+    """Variables that are modelled as departures from their climatology."""
+    day_of_year: bool | None = None
+    """Whether the network is told the season. By default it is, given a year of training data."""
+
+    @property
+    def choices(self) -> dict[str, Choice]:
+        return {kind: getattr(self, kind) for kind in KINDS}
+
+    @model_validator(mode="after")
+    def _refuse_misfits(self) -> Self:
+        layout = self.embedding.component.layout
+        for kind in ("backbone", "head"):
+            choice = self.choices[kind]
+            if layout not in choice.component.layouts:
+                raise ValueError(
+                    f"The {kind} '{choice.name}' needs tokens laid out as {' or '.join(choice.component.layouts)}, "
+                    f"but the embedding '{self.embedding.name}' makes {layout} tokens. Change one of them."
+                )
+        return self

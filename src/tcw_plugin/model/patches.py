@@ -1,0 +1,45 @@
+"""Cutting a regular grid into square patches, and joining them again."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tcw_plugin.grid.grid import Grid
+
+
+class Patches(nn.Module):
+    """Where the size does not divide the grid, edges repeat, or wrap if the grid does."""
+
+    points: Tensor
+    places: Tensor
+
+    def __init__(self, grid: Grid, size: int) -> None:
+        super().__init__()
+        height, width = grid.shape
+        spare_rows, spare_columns = -height % size, -width % size
+        rows = (np.arange(height + spare_rows) - spare_rows // 2).reshape(-1, size)
+        columns = np.arange(width + spare_columns).reshape(-1, size)
+        inner_rows = rows.clip(0, height - 1)
+        inner_columns = columns % width if grid.is_periodic else columns.clip(max=width - 1)
+        points = (inner_rows[:, None, :, None] * width + inner_columns[None, :, None, :]).ravel()
+        own = ((rows == inner_rows)[:, None, :, None] & (columns < width)[None, :, None, :]).ravel()
+        self.register_buffer("points", torch.from_numpy(points), persistent=False)
+        self.register_buffer("places", torch.from_numpy(np.flatnonzero(own)[points[own].argsort()]), False)
+
+        self.area = size * size
+        centres = grid.west + columns.mean(1) * grid.row_spacings[0]
+        self.grid = Grid(
+            grid.row_latitudes[inner_rows].mean(1),
+            np.full(len(rows), len(columns)),
+            float(centres[0]),
+            None if grid.is_periodic else float(centres[-1]),
+        )
+
+    def cut(self, fields: Tensor) -> Tensor:
+        """(batch, channel, point) to (batch, patch, area * channel)."""
+        return fields.transpose(1, 2).index_select(1, self.points).reshape(len(fields), self.grid.size, -1)
+
+    def join(self, patches: Tensor) -> Tensor:
+        """The inverse of `cut`."""
+        by_point = patches.reshape(len(patches), self.grid.size * self.area, -1)
+        return by_point.index_select(1, self.places).transpose(1, 2)

@@ -1,0 +1,81 @@
+"""Samples read into tensors, ahead of the step that needs them."""
+
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate, count
+
+import torch
+from torch import Tensor
+
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.sampling import Sample, Sampler
+from tcw_plugin.data.source import Values
+from tcw_plugin.model.history import History, seconds
+from tcw_plugin.training.dataset import Dataset
+
+_READERS = {"cuda": 6, "cpu": 1}  # threads, each a batch ahead; decompression releases the GIL
+
+
+@dataclass(frozen=True)
+class Batch:
+    samples: Sequence[Sample]
+    history: History
+    dts: Tensor  # (batch, step)
+    targets: Tensor  # (batch, step, output, point)
+    forcings: Tensor  # (batch, step, forcing, point)
+
+    def to(self, device: torch.device) -> "Batch":
+        def moved(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=True)
+
+        return Batch(self.samples, self.history.map(moved), *map(moved, (self.dts, self.targets, self.forcings)))
+
+
+def read_batch(dataset: Dataset, samples: Sequence[Sample], pinned: bool = False) -> Batch:
+    source, roles = dataset.source, dataset.roles
+    size, steps, points = len(samples), len(samples[0].dts), source.grid.size
+
+    def empty(*shape: int) -> tuple[Tensor, Values]:
+        tensor = torch.empty(*shape, points, pin_memory=pinned)
+        return tensor, tensor.numpy()
+
+    states, state_values = empty(2, size, len(roles.prognostic))
+    targets, target_values = empty(size, steps, len(roles.outputs))
+    forcings, forcing_values = empty(size, steps, len(roles.forcing))
+    for index, sample in enumerate(samples):
+        for slot, time in enumerate((sample.start, sample.start - sample.lag)):
+            state_values[slot, index] = source.read(time, names(roles.prognostic))
+        times: list[datetime] = list(accumulate(sample.dts, initial=sample.start))  # type: ignore[arg-type]
+        for step, dt in enumerate(sample.dts):
+            target_values[index, step] = source.read_window(times[step + 1], dt, names(roles.outputs))
+            if roles.forcing:
+                forcing_values[index, step] = source.read(times[step], names(roles.forcing))
+    lag, start = seconds([s.lag for s in samples]), seconds([s.start for s in samples])
+    dts = torch.stack([seconds(sample.dts) for sample in samples])
+    return Batch(samples, History(states[0], states[1], lag, start), dts, targets, forcings)
+
+
+def prefetched(
+    dataset: Dataset,
+    sampler: Sampler,
+    first: int,
+    size: int,
+    rollout: int,
+    parts: Sequence[slice],
+    device: torch.device,
+) -> Generator[list[Batch], None, None]:
+    """These `parts` of batch number `first`, and of each one after it."""
+
+    def read(number: int) -> list[Batch]:
+        samples = sampler.batch(number, size, rollout)
+        return [read_batch(dataset, samples[part], pinned=device.type == "cuda") for part in parts]
+
+    numbers = count(first)
+    with ThreadPoolExecutor(_READERS[device.type]) as pool:
+        ahead = deque(pool.submit(read, next(numbers)) for _ in range(_READERS[device.type]))
+        while True:
+            ahead.append(pool.submit(read, next(numbers)))
+            yield ahead.popleft().result()

@@ -1,0 +1,81 @@
+"""A source, split by time into what a run learns from and what it is validated on."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import Period, Times, format_duration, format_time
+from tcw_plugin.data.roles import Roles, names
+from tcw_plugin.data.sampling import Stretches
+from tcw_plugin.data.source import Source
+from tcw_plugin.training.options import TrainingOptions
+
+_VALIDATION_SHARE = 0.1
+_FINGERPRINT_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Source
+    roles: Roles
+    frequency: timedelta
+    training: Stretches
+    validation: Stretches
+
+    @classmethod
+    def split(cls, source: Source, roles: Roles, training: Period | None, validation: Period | None) -> "Dataset":
+        """A period that is not given is the rest of the data; with neither, the last tenth validates."""
+        times = source.times(names(roles.varying))
+        if source.frequency is None or len(times) < 4:
+            raise TcwError(f"Training needs a series, but the data has all its variables at {len(times)} time(s).")
+        if training is None and validation is None:
+            validation = Period(times[-max(2, round(_VALIDATION_SHARE * len(times)))].item())
+        if training is None:
+            assert validation
+            parts = times[times < np.datetime64(validation.start)], validation.select(times)
+        elif validation is None:
+            parts = training.select(times), times[times > np.datetime64(training.end)]
+        else:
+            parts = training.select(times), validation.select(times)
+        for key, part, period in zip(("train", "validation"), parts, (training, validation), strict=True):
+            if not len(part):
+                raise TcwError(
+                    f"No data is left for data.{key} ({period or 'not given'}): it runs from "
+                    f"{format_time(times[0])} to {format_time(times[-1])}. Set data.train and data.validation."
+                )
+        return cls(source, roles, source.frequency, *(Stretches(part, source.frequency) for part in parts))
+
+    def check(self, options: TrainingOptions) -> None:
+        """Refuse steps that this data cannot teach."""
+        if uneven := [format_duration(step) for step in options.timesteps if step % self.frequency]:
+            raise TcwError(
+                f"The data comes every {format_duration(self.frequency)}, so it cannot teach a step of "
+                f"{listing(uneven)}. Set training.timesteps to multiples of that."
+            )
+        rollout = max([1, *(stage.rollout for stage in options.stages)])
+        self.training.require(rollout * max(options.timesteps), "Training")
+        self.validation.require(max(options.validation_leads or [min(options.timesteps)]), "Validation")
+
+    def fingerprint(self) -> dict[str, str]:
+        """What tells this data from other data. A large archive's values are sampled evenly."""
+        varying = names(self.roles.varying)
+        times = np.r_[self.training.times, self.validation.times]
+        stride = 1 + len(times) * len(varying) * self.source.grid.size * 4 // _FINGERPRINT_BYTES
+        values = hashlib.sha256()
+        for index, time in enumerate(times[::stride].tolist()):
+            fields = self.source.read(time, varying + (() if index else names(self.roles.static)))
+            values.update(np.ascontiguousarray(fields).data)
+        return {
+            "variables": ", ".join(names(self.roles.varying + self.roles.static)),
+            "grid": str(self.source.grid),
+            "training times": _describe(self.training.times),
+            "validation times": _describe(self.validation.times),
+            "values": values.hexdigest()[:16],
+        }
+
+
+def _describe(times: Times) -> str:
+    return f"{len(times)} from {format_time(times[0])} to {format_time(times[-1])}"

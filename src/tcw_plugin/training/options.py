@@ -1,0 +1,128 @@
+"""The config's `training` section."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PositiveFloat,
+    model_validator,
+)
+
+from tcw_plugin.base.errors import TcwError, suggestion
+from tcw_plugin.base.options import Duration, Options, parsed_by, positive_duration
+from tcw_plugin.base.times import HOUR, format_duration
+from tcw_plugin.data.roles import Name
+from tcw_plugin.training.losses import LOSSES
+
+_MOST_TIMESTEPS = 256
+
+
+def _parse_timesteps(given: Any) -> dict[timedelta, float]:
+    """A list, or a mapping to weights. `6h..7d` stands for every multiple of 6 h up to 7 days."""
+    if not isinstance(given, Mapping):
+        given = dict.fromkeys(map(str, given) if isinstance(given, list | tuple) else str(given).split(","), 1)
+    weights = {}
+    for key, weight in given.items():
+        if not (isinstance(weight, int | float) and 0 < weight < 1e9):
+            raise TcwError(f"The weight of the timestep {key} must be a positive number, not '{weight}'.")
+        ends = [positive_duration(end) for end in (key.split("..", 1) if isinstance(key, str) else [key])]
+        if ends[-1] % ends[0] or ends[-1] // ends[0] > _MOST_TIMESTEPS:
+            raise TcwError(
+                f"In '{key}', the end must be a multiple of the start, and at most {_MOST_TIMESTEPS} times it."
+            )
+        weights |= {ends[0] * multiple: float(weight) for multiple in range(1, ends[-1] // ends[0] + 1)}
+    if not 0 < len(weights) <= _MOST_TIMESTEPS:
+        raise TcwError(f"Give 1 to {_MOST_TIMESTEPS} timesteps, such as [6h, 12h, 24h].")
+    return dict(sorted(weights.items()))
+
+
+def _known_losses(weights: dict[str, float]) -> dict[str, float]:
+    for name in weights.keys() - LOSSES.keys():
+        raise ValueError(f"No loss is named '{name}'. {suggestion(name, LOSSES)}")
+    return weights
+
+
+WeightedSteps = Annotated[
+    dict[timedelta, float],
+    parsed_by(_parse_timesteps, str | list[str] | dict[str, float]),
+    PlainSerializer(lambda weights: {format_duration(step): weight for step, weight in weights.items()}),
+]
+Losses = Annotated[
+    dict[str, PositiveFloat],
+    Field(min_length=1),
+    BeforeValidator(lambda given: {given: 1.0} if isinstance(given, str) else given),
+    AfterValidator(_known_losses),
+]
+
+
+class Stage(Options):
+    """A last part of the budget, spent on rollouts or on an ensemble."""
+
+    share: float = Field(0.2, gt=0, le=1)
+    """Its share of the budget."""
+    rollout: int = Field(1, ge=1, le=64)
+    """Steps per sample, each of its own random length."""
+    members: int = Field(1, ge=1, le=64)
+    """With two or more, the model learns to turn noise into an ensemble."""
+    loss: Losses | None = None
+    """By default `crps` for an ensemble, else the loss of the main stage."""
+
+
+class TrainingOptions(Options):
+    timesteps: WeightedSteps = Field(default_factory=lambda: dict.fromkeys((6 * HOUR, 12 * HOUR, 24 * HOUR), 1.0))
+    """The steps that the model learns: a list, a range such as `6h..7d`, or a mapping to weights."""
+    max_time: Duration | None = None
+    """A budget in time. With both budgets, the first to run out ends the run."""
+    max_steps: int | None = Field(None, ge=1, le=10**9)
+    """A budget in optimiser steps, which makes the run repeatable."""
+    batch_size: int = Field(8, ge=1, le=65536)
+    """Samples per optimiser step, over all devices."""
+    accumulate: int = Field(1, ge=1)
+    """Parts in which each device takes its share of a batch, to save memory."""
+    learning_rate: float = Field(3e-3, gt=0, le=1)
+    weight_decay: float = Field(0.1, ge=0, le=10)
+    ema: float = Field(0.999, ge=0, lt=1)
+    """Decay of the moving average of the weights, which is what is validated and saved."""
+    loss: Losses = Field(default_factory=lambda: {"mse": 1.0})
+    """A loss, or a mapping of losses to weights."""
+    variable_weights: dict[Name, NonNegativeFloat] = Field(default_factory=dict)
+    """Factors on the loss of a variable, such as `z_500`, or of all levels of `z`."""
+    stages: tuple[Stage, ...] = ()
+    validations: int = Field(10, ge=1, le=10000)
+    """How many times to validate, evenly over the budget."""
+    validation_starts: int = Field(64, ge=1, le=100000)
+    """The most start times that a validation scores."""
+    validation_leads: tuple[Duration, ...] | None = Field(None, min_length=1)
+    """By default the shortest step, 24 h and 72 h."""
+    save_every: Duration = timedelta(minutes=5)
+    """How often to save the state that a killed run resumes from."""
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.max_time is None and self.max_steps is None:
+            raise ValueError("Give a budget: max_time (such as 10m) or max_steps.")
+        if sum(stage.share for stage in self.stages) > 1 + 1e-9:
+            raise ValueError("The shares of the stages add up to more than 1.")
+        return self
+
+    def progress(self, updates: int, elapsed: float) -> float:
+        """The share of the budget that is spent."""
+        by_time = elapsed / self.max_time.total_seconds() if self.max_time else 0.0
+        return max(by_time, updates / self.max_steps if self.max_steps else 0.0)
+
+    def stage_at(self, progress: float) -> Stage:
+        """The stage, with its loss filled in."""
+        current, begins = Stage(), 1 - sum(stage.share for stage in self.stages)
+        for stage in self.stages:
+            if progress >= begins - 1e-9:
+                current = stage
+            begins += stage.share
+        loss = current.loss or ({"crps": 1.0} if current.members > 1 else self.loss)
+        return current.model_copy(update={"loss": loss})

@@ -1,0 +1,64 @@
+"""Scoring a model on the validation period, with the starts shared out over the ranks."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import cast
+
+from lightning_fabric import Fabric
+from torch import Tensor
+
+from tcw_plugin.base.times import DAY, format_duration
+from tcw_plugin.data.roles import names
+from tcw_plugin.forecasting.paths import fewest_steps
+from tcw_plugin.forecasting.plan import make_plan
+from tcw_plugin.forecasting.schedules import Hierarchical, Schedule
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.options import TrainingOptions
+from tcw_plugin.verification.baseline import Climatology
+from tcw_plugin.verification.blending import fit_schedule, usual_candidates, usual_leads
+from tcw_plugin.verification.cases import Truth, model_cases, scorable_starts
+from tcw_plugin.verification.scores import Scores
+
+
+class Validator:
+    def __init__(self, fabric: Fabric, dataset: Dataset, climatology: Climatology, options: TrainingOptions) -> None:
+        self._fabric, self._dataset, self._climatology = fabric, dataset, climatology
+        self._most_starts = options.validation_starts
+        self._timesteps = tuple(options.timesteps)
+        usual = (self._timesteps[0], DAY, 3 * DAY)
+        possible = [x for x in usual if x <= dataset.validation.longest and fewest_steps(x, self._timesteps)]
+        self._plan = make_plan(Hierarchical(), options.validation_leads or possible, self._timesteps)
+
+    def score(self, model: Forecaster) -> dict[str, float]:
+        """RMSE and ACC of each variable at each lead, and under `acc` the mean of all ACCs."""
+        outputs = self._dataset.roles.outputs
+        truth = Truth(self._dataset.source, outputs, self._dataset.validation.period)
+        starts = self._starts(model, truth, list(self._plan), self._most_starts)
+        scores = Scores(model.blueprint.grid, names(outputs), list(self._plan))
+        scores.add(model_cases(model, truth, self._climatology, starts, self._plan))
+        scores.sums = self._total(scores.sums)
+        metrics = {"acc": float(scores.acc[:, 0].nanmean().nan_to_num())}
+        for name, table in (("rmse", scores.rmse), ("acc", scores.acc)):
+            for lead, row in zip(scores.leads, table[:, 0].tolist(), strict=True):
+                for variable, value in zip(scores.variables, row, strict=True):
+                    metrics[f"{name}/{variable}/{format_duration(lead)}"] = value
+        return metrics
+
+    def choose_schedules(
+        self, model: Forecaster, candidates: Sequence[Schedule], horizon: timedelta
+    ) -> tuple[Schedule, Schedule]:
+        """The defaults for a single forecast and for an ensemble."""
+        truth = Truth(self._dataset.source, self._dataset.roles.prognostic, self._dataset.validation.period)
+        # Weights fitted to the few starts that reach across most of a short period would be noise.
+        horizon = max(self._timesteps[0], min(horizon, self._dataset.validation.longest / 4))
+        leads = usual_leads(self._timesteps, horizon)
+        starts = self._starts(model, truth, leads, 2 * self._most_starts)
+        return fit_schedule(model, truth, starts, candidates or usual_candidates(self._timesteps), leads, self._total)
+
+    def _starts(self, model: Forecaster, truth: Truth, leads: Sequence[timedelta], most: int) -> list[datetime]:
+        starts = scorable_starts(model.blueprint, truth, truth.period, leads, most)
+        return starts[self._fabric.global_rank :: self._fabric.world_size]
+
+    def _total(self, sums: Tensor) -> Tensor:
+        return cast(Tensor, self._fabric.all_reduce(sums, reduce_op="sum")).cpu()

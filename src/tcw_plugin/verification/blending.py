@@ -1,0 +1,99 @@
+"""Choosing each lead's schedule, and fitting its blend, on validation data."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.times import DAY
+from tcw_plugin.forecasting.paths import StepPath, Timesteps, fewest_steps
+from tcw_plugin.forecasting.rollout import rollout
+from tcw_plugin.forecasting.schedules import Blend, Hierarchical, Hybrid, PerLead, Schedule, usual_schedules
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.verification.cases import Truth, launches
+
+# Each further path costs a forecast as much again, so it must cut the mean square error by this share.
+_WORTHWHILE = 0.004
+_MOST_PATHS = 4
+
+
+def usual_candidates(timesteps: Timesteps) -> list[Schedule]:
+    """The usual schedules, and those that change between short steps and daily ones."""
+    short, long = timesteps[0], max(step for step in timesteps if step <= max(DAY, timesteps[0]))
+    hybrids = [Hybrid(((short, 2 * long),), long), Hybrid(((long, long),), short)] if long > short else []
+    return [*usual_schedules(timesteps), *hybrids]
+
+
+def usual_leads(timesteps: Timesteps, horizon: timedelta) -> list[timedelta]:
+    """The trained steps within a day, then whole days."""
+    days = [DAY * day for day in (1, 2, 3, 4, 5, 7, 10, 14)]
+    leads = {*(step for step in timesteps if step < DAY), timesteps[0], *days}
+    return sorted(lead for lead in leads if lead <= horizon and fewest_steps(lead, timesteps))
+
+
+def fit_schedule(
+    model: Forecaster,
+    truth: Truth,
+    starts: Sequence[datetime],
+    candidates: Sequence[Schedule],
+    leads: Sequence[timedelta],
+    total: Callable[[Tensor], Tensor] = lambda sums: sums,
+) -> tuple[Schedule, Schedule]:
+    """Per lead, the best blend of the candidates and the best one alone. `total` sums over ranks."""
+    timesteps = model.blueprint.timesteps
+    mixes = {lead: [candidate.mix(lead, timesteps) for candidate in candidates] for lead in leads}
+    paths = {lead: list(dict.fromkeys(path for mix in mixes[lead] for path in mix)) for lead in leads}
+    products = _error_products(model, truth, starts, paths)
+    blends: list[tuple[timedelta, Schedule]] = []
+    singles: list[tuple[timedelta, Schedule]] = []
+    for lead in leads:
+        shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes[lead]])
+        by_variable = shares @ total(products[lead]).numpy() @ shares.T
+        # Each variable counts by its error relative to its best candidate's.
+        best = by_variable.diagonal(axis1=1, axis2=2).min(1)
+        if not (best > 0).any():
+            continue
+        relative = (by_variable[best > 0] / best[best > 0, None, None]).mean(0)
+        parts = tuple((weight, candidates[index]) for index, weight in best_weights(relative).items())
+        blends.append((lead, Blend(parts) if len(parts) > 1 else parts[0][1]))
+        singles.append((lead, candidates[relative.diagonal().round(9).argmin()]))
+    return (PerLead(tuple(blends)), PerLead(tuple(singles))) if blends else (Hierarchical(), Hierarchical())
+
+
+def best_weights(products: np.ndarray) -> dict[int, float]:
+    """Few positive weights `w`, summing to 1, that make `w @ products @ w` small; chosen greedily."""
+    chosen: dict[int, float] = {}
+    error = np.inf
+    while len(chosen) < min(_MOST_PATHS, len(products)):
+        trials = [_least_squares(products, [*chosen, new]) for new in range(len(products)) if new not in chosen]
+        new_error, weights = min(trials, key=lambda trial: round(trial[0], 9))
+        if new_error >= (1 - _WORTHWHILE) * error:
+            break
+        chosen, error = weights, new_error
+    return {index: round(weight, 3) for index, weight in chosen.items()}
+
+
+def _least_squares(products: np.ndarray, indices: list[int]) -> tuple[float, dict[int, float]]:
+    own = products[np.ix_(indices, indices)]
+    weights = np.linalg.lstsq(own, np.ones(len(indices)), rcond=1e-9)[0]
+    weights /= weights.sum()
+    error = float(weights @ own @ weights) if weights.min() >= 0.01 else np.inf
+    return error, dict(zip(indices, weights.tolist(), strict=True))
+
+
+def _error_products(
+    model: Forecaster, truth: Truth, starts: Sequence[datetime], paths: dict[timedelta, list[StepPath]]
+) -> dict[timedelta, Tensor]:
+    """Per lead, (variable, path, path) area-weighted sums of products of the state's errors."""
+    variables = len(truth.variables)
+    area = torch.tensor(model.blueprint.grid.area_weights, device=model.device).sqrt().float()
+    sums = {lead: torch.zeros(variables, len(each), len(each)).double() for lead, each in paths.items()}
+    for launch in launches(model, truth, starts):
+        last = truth.period.end - launch.starts[0]
+        for lead, outputs in rollout(model, launch, {lead: each for lead, each in paths.items() if lead <= last}):
+            observed = truth.at(launch.starts, lead, lead).to(model.device)
+            errors = ((torch.stack(list(outputs.values()))[:, :, :variables] - observed) * area).nan_to_num()
+            sums[lead] += torch.einsum("isvp,jsvp->vij", errors.double(), errors.double()).cpu()
+    return sums
