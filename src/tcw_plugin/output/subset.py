@@ -22,6 +22,7 @@ class Subset:
 
     def __init__(self, whole: Outline, options: OutputOptions) -> None:
         self._recipes = _choose(whole.variables, options.variables)
+        self._points: Indices | slice
         grid, self._points = _crop(whole.grid, options.area) if options.area else (whole.grid, slice(None))
         self.outline = replace(whole, grid=grid, variables=tuple(each.variable for each in self._recipes))
         self._is_whole = options.area is None and self.outline.variables == whole.variables
@@ -41,8 +42,7 @@ def as_outlined(outline: Outline, frames: Iterable[Frame]) -> Iterator[Frame]:
     for (start, lead), frame in zip(product(outline.starts, outline.leads), frames, strict=True):
         if (frame.start, frame.lead, frame.values.shape) != (start, lead, shape):
             raise ValueError(
-                f"Expected {start} + {lead} as {shape}, got {frame.start} + {frame.lead} "
-                f"as {frame.values.shape}."
+                f"Expected {start} + {lead} as {shape}, got {frame.start} + {frame.lead} as {frame.values.shape}."
             )
         yield frame
 
@@ -54,9 +54,9 @@ def infinite_field(field: Variable, frame: Frame) -> TcwError:
     )
 
 
-def refuse_infinite(outline: Outline, frame: Frame) -> None:
-    for place, field in enumerate(outline.variables):
-        if np.isinf(frame.values[:, place]).any():
+def refuse_infinite(outline: Outline, frame: Frame, members: range) -> None:
+    for member, (place, field) in product(members, enumerate(outline.variables)):
+        if np.isinf(frame.values[member, place]).any():
             raise infinite_field(field, frame)
 
 

@@ -1,5 +1,6 @@
 """Write a forecast while it is computed, in the format that the name's suffix picks."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Protocol
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.output.formats import format_of, is_zarr
 from tcw_plugin.output.grib.writer import GribWriter
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
 from tcw_plugin.output.parts import Part, split
@@ -40,6 +42,8 @@ def write_forecast(
         for start_and_lead in product(part.starts, part.leads):
             holders[start_and_lead].append(part)
     paths = [part.path for part in parts]
+    for path in paths:
+        _refuse_to_replace_other_folder(path)
 
     with staged_outputs(paths, options.overwrite) as drafts:
 
@@ -53,10 +57,24 @@ def write_forecast(
 
 
 def _writer(out: Path, outline: Outline, options: OutputOptions) -> Writer:
-    match out.suffix.lower():
-        case ".grib" | ".grib2" | ".grb" | ".grb2":
+    # Each format's libraries load only when it is chosen.
+    match format_of(out):
+        case "GRIB":
             return GribWriter(outline, options)
-    raise TcwError(f"The suffix of {out} names no output format. End it in .grib, .nc or .zarr.")
+        case "NetCDF":
+            from tcw_plugin.output.netcdf import NetcdfWriter
+
+            return NetcdfWriter(outline)
+        case "Zarr":
+            from tcw_plugin.output.weatherbench import ZarrWriter
+
+            return ZarrWriter(outline)
+
+
+def _refuse_to_replace_other_folder(path: Path) -> None:
+    # Unlike Path.is_dir, this leaves a bad name to be reported when the file is made.
+    if os.path.isdir(path) and not (format_of(path) == "Zarr" and is_zarr(path)):  # noqa: PTH112
+        raise TcwError(f"{path} is a folder that tcw will not replace. Choose another --out.")
 
 
 def _one_behind(frames: Iterable[Frame], write: Callable[[Frame], None]) -> None:

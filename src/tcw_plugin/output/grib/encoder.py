@@ -13,7 +13,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.grib.codes import CODES
 from tcw_plugin.output.grib.headers import Headers
-from tcw_plugin.output.grib.packing import MOST_BITS, data_sections
+from tcw_plugin.output.grib.packing import MISSING, MOST_BITS, data_sections
 from tcw_plugin.output.options import OutputOptions
 from tcw_plugin.output.subset import infinite_field
 
@@ -60,6 +60,7 @@ class Encoder:
 def _as_ccsds(message: bytes) -> bytes:
     handle = eccodes.codes_new_from_message(message)
     try:
+        eccodes.codes_set(handle, "missingValue", MISSING)
         eccodes.codes_set(handle, "packingType", "grid_ccsds")
         return eccodes.codes_get_message(handle)
     finally:

@@ -11,8 +11,13 @@ _LATITUDE_LONGITUDE, _GAUSSIAN = 0, 40  # code table 3.1
 _FINEST_GAUSSIAN = 1280
 
 
+def grid_sample(grid: Grid) -> str:
+    """The name of an ecCodes sample on which `grid_keys` can be set."""
+    return "GRIB2" if grid.is_regular else "reduced_gg_pl_grib2"
+
+
 def grid_keys(grid: Grid) -> dict[str, Any]:
-    """In the order in which ecCodes must set them. None is GRIB's "missing"."""
+    """In the order in which ecCodes must set them."""
     rows = grid.row_latitudes
     gaussian = _gaussian_rows(rows)
     if gaussian:
@@ -26,6 +31,9 @@ def grid_keys(grid: Grid) -> dict[str, Any]:
             f"GRIB cannot describe {grid}: its latitudes are neither evenly spaced nor Gaussian. "
             "Write NetCDF (.nc) instead."
         )
+    along_rows: dict[str, Any] = {"pl": grid.row_lengths}
+    if grid.is_regular:
+        along_rows = {"Ni": grid.shape[1], "iDirectionIncrement": _microdegrees(grid.row_spacings[0])}
     return {
         "gridDefinitionTemplateNumber": template,
         "shapeOfTheEarth": 6,  # a sphere of radius 6,371,229 m
@@ -37,20 +45,7 @@ def grid_keys(grid: Grid) -> dict[str, Any]:
         "longitudeOfFirstGridPoint": _microdegrees(grid.west % 360),
         "longitudeOfLastGridPoint": _microdegrees(grid.longitudes.max() % 360),
         "scanningMode": 0,  # rows from the north, each from the west
-        **_row_keys(grid),
-    }
-
-
-def _row_keys(grid: Grid) -> dict[str, Any]:
-    if grid.is_regular:
-        return {"Ni": grid.shape[1], "iDirectionIncrement": _microdegrees(grid.row_spacings[0])}
-    return {
-        "Ni": None,
-        "iDirectionIncrement": None,
-        "resolutionAndComponentFlags": 0,
-        "numberOfOctectsForNumberOfPoints": 2,
-        "interpretationOfNumberOfPoints": 1,
-        "pl": grid.row_lengths,
+        **along_rows,
     }
 
 

@@ -1,6 +1,7 @@
 """Sections 1 to 4 of each message: who made it, its grid, its variable and its times."""
 
 import weakref
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +12,7 @@ from tcw_plugin.base.times import HOUR, SECOND, ZERO
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.grib.codes import CODES, variable_keys
-from tcw_plugin.output.grib.geometry import grid_keys
+from tcw_plugin.output.grib.geometry import grid_keys, grid_sample
 from tcw_plugin.output.parts import whole_unit
 
 SIMULATED_PROCESS = 254
@@ -28,9 +29,9 @@ class Headers:
         self._outline = outline
         self._unit = whole_unit(outline.leads)
         self._handles: dict[str, int] = {}
-        common = self._own(eccodes.codes_grib_new_from_samples("GRIB2"))
-        _set_centre(common, centre)
+        common = self._own(eccodes.codes_grib_new_from_samples(grid_sample(outline.grid)))
         _set(common, _identity_keys(outline) | grid_keys(outline.grid))
+        _set_centre(common, centre)
         for field in outline.variables:
             handle = self._handles[field.name] = self._own(eccodes.codes_clone(common))
             _set(handle, _product_keys(outline, field) | variable_keys(field))
@@ -72,16 +73,17 @@ def _refuse_what_grib_cannot_hold(outline: Outline) -> None:
 
 def _set_centre(handle: int, centre: int | str) -> None:
     text = str(centre).strip().lower()
-    try:
-        eccodes.codes_set(handle, "centre", int(text) if text.isdecimal() else text)
-    except (eccodes.CodesInternalError, OverflowError, UnicodeError):
-        raise TcwError(
-            f"'{centre}' is not a GRIB centre. Give its WMO number (0 to 65535) or letters, such as edzw."
-        ) from None
+    with suppress(eccodes.CodesInternalError):
+        if text.isdecimal() and int(text) < 2**16:
+            return eccodes.codes_set_long(handle, "centre", int(text))
+        if text.isascii() and text.isalpha():
+            return eccodes.codes_set_string(handle, "centre", text)
+    raise TcwError(f"'{centre}' is not a GRIB centre. Give its WMO number or its letters, as 78 or edzw.")
 
 
 def _identity_keys(outline: Outline) -> dict[str, int]:
     return {
+        "deleteLocalDefinition": 1,
         "subCentre": 0,
         "tablesVersion": 21,
         "localTablesVersion": 0,

@@ -21,9 +21,7 @@ class GribWriter:
                 file.writelines(pieces)
 
 
-def grib_messages(
-    outline: Outline, frames: Iterable[Frame], options: OutputOptions = DEFAULTS
-) -> Iterator[bytes]:
+def grib_messages(outline: Outline, frames: Iterable[Frame], options: OutputOptions = DEFAULTS) -> Iterator[bytes]:
     """The messages that `write_forecast` would put in a GRIB file, one at a time."""
     subset = Subset(outline, options)
     encoder = GribWriter(subset.outline, options).encoder
