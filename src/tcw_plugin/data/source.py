@@ -7,11 +7,18 @@ from datetime import datetime, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from tcw_plugin.base.times import Times
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import Times, format_duration, format_time
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.grid.grid import Grid
 
 Values = NDArray[np.float32]
+
+COMBINE: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+
+
+class AbsentFieldError(TcwError):
+    """The input has no values for a variable at a time."""
 
 
 class Source(ABC):
@@ -21,6 +28,7 @@ class Source(ABC):
     variables: dict[str, Variable]  # statics too
     statics: frozenset[str]  # the variables that are the same at every time
     frequency: timedelta | None  # None when there is a single time
+    simulated: bool = False  # whether this is the atmosphere of `tcw demo`
 
     @abstractmethod
     def times(self, names: Sequence[str]) -> Times:
@@ -32,3 +40,30 @@ class Source(ABC):
 
         An accumulation or extreme covers the `frequency` that ends at `time`.
         """
+
+    def read_window(self, time: datetime, window: timedelta, names: Sequence[str]) -> Values:
+        """Like `read`, but accumulations and extremes cover the `window` that ends at `time`."""
+        values = self.read(time, names)
+        kinds = {row: kind for row, name in enumerate(names) if (kind := self.variables[name].aggregation)}
+        if not kinds:
+            return values
+        aggregated = [names[row] for row in kinds]
+        if self.frequency is None or window < self.frequency or window % self.frequency:
+            raise AbsentFieldError(
+                f"{listing(aggregated)} cannot be taken over {format_duration(window)}, "
+                "which is not a whole number of the input's time steps."
+            )
+        for steps in range(1, window // self.frequency):
+            earlier = self.read(time - steps * self.frequency, aggregated)
+            for (row, kind), field in zip(kinds.items(), earlier, strict=True):
+                COMBINE[kind](values[row], field, out=values[row])
+        return values
+
+    def absent(self, name: str, time: datetime) -> AbsentFieldError:
+        """The error for a time at which a variable cannot be read."""
+        times = self.times([name])
+        held = f"{format_time(times[0])} to {format_time(times[-1])}" if len(times) else "no time"
+        return AbsentFieldError(
+            f"The input has no {name} at {format_time(time)}; it covers {held}. "
+            "Choose another time or add the data; `tcw inspect` lists the gaps."
+        )

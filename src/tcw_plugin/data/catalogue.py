@@ -1,0 +1,135 @@
+"""Any mix of files and stores as one Source, which reads a field when it is asked for."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
+from tcw_plugin.data.choice import choose_grid, choose_series
+from tcw_plugin.data.intervals import Piece
+from tcw_plugin.data.readers.series import UNDATED, Found
+from tcw_plugin.data.selection import Selection
+from tcw_plugin.data.source import COMBINE, AbsentFieldError, Source, Values
+from tcw_plugin.data.timeline import common_times, distinct_times, time_axis
+from tcw_plugin.data.track import Track
+
+_EPOCH = datetime(1970, 1, 1)
+_NO_TIME = int(UNDATED.view(np.int64)[0])
+
+
+class Catalogue(Source):
+    def __init__(self, found: Sequence[Found], selection: Selection) -> None:
+        chosen = choose_series(found, selection)
+        self.grid = choose_grid(chosen, selection.grid)
+        self.tracks = {name: Track(series, self.grid) for name, series in chosen.items()}
+        self.variables = {name: track.variable for name, track in self.tracks.items()}
+        self.statics = frozenset(name for name, series in chosen.items() if series[0].is_undated)
+        self.simulated = any(part.simulated for series in chosen.values() for part in series)
+        stored = {name: distinct_times(series) for name, series in chosen.items() if name not in self.statics}
+        instants = [times for name, times in stored.items() if not self.variables[name].aggregation]
+        self.frequency, keep = time_axis(instants or list(stored.values()), selection)
+        kept = {id(times): keep(times) for times in stored.values()}  # variables often share their times
+        self._times = {name: kept[id(times)] for name, times in stored.items()}
+        for name in stored:
+            if self.variables[name].aggregation:
+                self._keep_whole_windows(name, selection)
+
+    def _keep_whole_windows(self, name: str, selection: Selection) -> None:
+        ends = self._times[name]
+        whole = [self._cover(name, end, self.frequency) is not None for end in ends.view(np.int64).tolist()]
+        self._times[name] = ends[np.array(whole, bool)]
+        is_asked_for = selection.variables is not None or selection.frequency is not None
+        if not any(whole) and not is_asked_for and self._times.keys() - self.statics - {name}:
+            log.warning(f"Left out: {self.why_never(name)}")
+            del self.variables[name], self.tracks[name], self._times[name]
+
+    def why_never(self, name: str) -> str:
+        """Why an accumulation or extreme can be read at no time."""
+        series = self.tracks[name].series[-1]
+        end = int(series.times.max().astype(np.int64))
+        stored = format_duration((self.tracks[name].intervals.shortest(end) or 0) * SECOND)
+        step = f"{format_duration(self.frequency)} step" if self.frequency else "time step"
+        return (
+            f"{name} in {series.origin} covers {stored} at a time, and hours are missing to make up a whole "
+            f"{step}. Download {name} for every hour, or do without it. If a NetCDF variable covers another "
+            "interval, state that in its attribute `accumulation_period`."
+        )
+
+    @property
+    def is_random_access(self) -> bool:
+        """Whether training can read the input as it lies."""
+        varying = [part for track in self.tracks.values() for part in track.series if not part.is_undated]
+        return all(part.random_access and part.grid == self.grid for part in varying)
+
+    def times(self, names: Sequence[str]) -> Times:
+        self._refuse_unknown(names)
+        return common_times([self._times[name] for name in names if name in self._times] or self._instants())
+
+    def _instants(self) -> list[Times]:
+        instants = [times for name, times in self._times.items() if not self.variables[name].aggregation]
+        return instants or list(self._times.values())
+
+    def read(self, time: datetime, names: Sequence[str]) -> Values:
+        return self._read(time, self.frequency, names)
+
+    def read_window(self, time: datetime, window: timedelta, names: Sequence[str]) -> Values:
+        return self._read(time, window, names)
+
+    def _read(self, time: datetime, window: timedelta | None, names: Sequence[str]) -> Values:
+        self._refuse_unknown(names)
+        values = np.empty((len(names), self.grid.size), np.float32)
+        # In order of time, so that each date of a store is decompressed once.
+        plan = sorted((piece, row) for row, name in enumerate(names) for piece in self._pieces(name, time, window))
+        begun = set()
+        for piece, row in plan:
+            track = self.tracks[names[row]]
+            field = track.field(piece.start, piece.end)
+            field = field if piece.sign > 0 else -field
+            if row in begun and track.variable.aggregation:
+                COMBINE[track.variable.aggregation](values[row], field, out=values[row])
+            else:
+                values[row] = field
+            begun.add(row)
+        for row in {row for piece, row in plan if piece.sign < 0}:  # packing makes a dry difference negative
+            if (minimum := self.variables[names[row]].minimum) is not None:
+                np.maximum(values[row], minimum, out=values[row])
+        return values
+
+    def _pieces(self, name: str, time: datetime, window: timedelta | None) -> list[Piece]:
+        if name in self.statics:
+            return [Piece(_NO_TIME, _NO_TIME)]
+        end = (time - _EPOCH) // SECOND
+        ends = self._times[name].view(np.int64)
+        place = ends.searchsorted(end)
+        is_held = place < len(ends) and ends[place] == end
+        if not self.variables[name].aggregation:
+            if is_held:
+                return [Piece(end, end)]
+        elif (is_held or window != self.frequency) and (pieces := self._cover(name, end, window)):
+            return pieces
+        elif not len(ends):
+            raise AbsentFieldError(self.why_never(name))
+        elif is_held and window:
+            raise AbsentFieldError(
+                f"The input lacks part of the {format_duration(window)} of {name} before {format_time(time)}."
+            )
+        raise self.absent(name, time)
+
+    def window(self, name: str) -> timedelta | None:
+        """The interval that `read` covers for an accumulation or extreme."""
+        if self.frequency or not len(self._times[name]):
+            return self.frequency
+        return (self.tracks[name].intervals.shortest(int(self._times[name].view(np.int64)[0])) or 0) * SECOND
+
+    def _cover(self, name: str, end: int, window: timedelta | None) -> list[Piece] | None:
+        """Without a window, as when there is a single time, the stored interval stands."""
+        intervals = self.tracks[name].intervals
+        length = intervals.shortest(end) if window is None else window // SECOND
+        return intervals.cover(end - length, end) if length else None
+
+    def _refuse_unknown(self, names: Sequence[str]) -> None:
+        if unknown := [name for name in names if name not in self.variables]:
+            raise TcwError(f"The input lacks {listing(unknown)}. It has {listing(self.variables)}.")

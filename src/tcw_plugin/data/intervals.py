@@ -1,0 +1,48 @@
+"""Which stored accumulations or extremes make up a wanted interval. Times are seconds since 1970."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Piece(NamedTuple):
+    end: int
+    start: int
+    sign: int = 1
+
+
+class Intervals:
+    def __init__(self, spans: Iterable[tuple[int, int]], can_subtract: bool) -> None:
+        """`spans` are (start, end). Sums that share a start can be subtracted; extremes cannot."""
+        self._starts: dict[int, list[int]] = defaultdict(list)
+        self._ends: dict[int, list[int]] = defaultdict(list)
+        for start, end in sorted(set(spans)):
+            if start < end:
+                self._starts[end].append(start)
+                if can_subtract:
+                    self._ends[start].append(end)
+
+    def shortest(self, end: int) -> int | None:
+        """The length of the shortest stored interval with this end."""
+        return end - self._starts[end][-1] if end in self._starts else None
+
+    def cover(self, start: int, end: int) -> list[Piece] | None:
+        """Few pieces that make up the interval exactly, or None if any part of it is missing."""
+        queue: deque[tuple[int, list[Piece]]] = deque([(end, [])])
+        seen = {end}
+        while queue:
+            reached, pieces = queue.popleft()
+            for origin in self._starts.get(reached, ()):
+                piece = Piece(reached, origin)
+                if origin >= start:
+                    moves = [(origin, [piece])]
+                else:
+                    earlier = (time for time in self._ends.get(origin, ()) if start <= time < reached)
+                    moves = [(time, [piece, Piece(time, origin, -1)]) for time in earlier]
+                for time, added in moves:
+                    if time == start:
+                        return pieces + added
+                    if time not in seen:
+                        seen.add(time)
+                        queue.append((time, pieces + added))
+        return None

@@ -1,0 +1,124 @@
+"""Which variable an xarray array is, and which interval it covers if it is an accumulation or extreme."""
+
+import re
+from datetime import timedelta
+
+import numpy as np
+import xarray as xr
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import HOUR, Times, parse_duration
+from tcw_plugin.data.readers.cf_axes import durations, find
+from tcw_plugin.data.readers.series import TIME_MEANS
+from tcw_plugin.data.units import HEIGHTS, Conversion, identify
+from tcw_plugin.data.variables import (
+    UPPER_AIR,
+    Aggregation,
+    canonical_name,
+    is_known,
+    split_name,
+    variable,
+)
+from tcw_plugin.grid.grid import Grid
+
+_WINDOW_IN_NAME = re.compile(r"(tp|cp|total_precipitation|mx2t|mn2t)_?(\d+)(?:h|hr)?", re.IGNORECASE)
+_METHODS: dict[str, Aggregation] = {
+    "sum": "sum", "accum": "sum", "maximum": "max", "max": "max", "minimum": "min", "min": "min",
+}  # fmt: skip
+# grib_to_netcdf gives ERA5's accumulations no mark but their name.
+_ERA5_ACCUMULATIONS = {"lsp", "e", "pev", "ro", "sro", "ssro", "ssr", "str", "tsr", "ttr", "sshf", "slhf", "fdir"}
+_AT_HEIGHT = {("t", 2): "2t", **{(wind, height): f"{height}{wind}" for wind in "uv" for height in (10, 100)}}
+_SURFACE_NAMES = {"geopotential_at_surface", "surface_geopotential", "orog", "orography", "surface_altitude"}
+
+
+def array_name(array: xr.DataArray) -> str:
+    """The first of the array's name and naming attributes that tcw knows, or else its short name."""
+    own = str(array.name)
+    if windowed := _WINDOW_IN_NAME.fullmatch(own):
+        own = windowed[1]
+    short = array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
+    for label in (own, short, array.attrs.get("standard_name")):
+        name = canonical_name(str(label))
+        if is_known(name) or split_name(name)[0] in HEIGHTS:
+            return name
+    return canonical_name(str(short or own))
+
+
+def recognise(array: xr.DataArray, level: float | None, is_scalar_level: bool) -> Conversion:
+    """`level` comes from a coordinate. A scalar one clings to every variable of a dataset, wanted or not."""
+    param, named_level = split_name(array_name(array))
+    height = find(array, "height")
+    at_surface = str(array.name).lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
+    at_surface |= array.attrs.get("GRIB_typeOfLevel") in ("surface", "heightAboveGround", "meanSea")
+    if is_scalar_level and (at_surface or named_level is not None):
+        level = None
+    level = named_level if level is None else level
+    if level is None and height is not None and height.size == 1:
+        param = _AT_HEIGHT.get((param, height.values.item()), param)
+    if level is None and param in UPPER_AIR - {"z"}:
+        raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
+    units = array.attrs.get("units")
+    if units is None and "_" in str(array.name) and str(array.name).count("_") > 1 and is_known(param):
+        units = _weatherbench_units(str(array.name), param)
+    long_name = str(array.attrs.get("long_name", array.name))
+    return identify(param, level, None if units is None else str(units), long_name, _aggregation(array, param))
+
+
+def _weatherbench_units(name: str, param: str) -> str | None:
+    """WeatherBench 2 keeps ERA5's units, but does not state them on the totals that it derives."""
+    return variable(param).units if name.startswith("total_precipitation_") else None
+
+
+def _aggregation(array: xr.DataArray, param: str) -> Aggregation | None:
+    stated = re.search(r"(?:time|step|timedelta|period): (\w+)", str(array.attrs.get("cell_methods", "")))
+    method = stated[1] if stated else str(array.attrs.get("GRIB_stepType", "point"))
+    if method not in {"point", "instant", *_METHODS}:
+        raise TcwError(TIME_MEANS)
+    return "sum" if param in _ERA5_ACCUMULATIONS else _METHODS.get(method)
+
+
+def refuse_monthly(times: Times) -> None:
+    """Older files of monthly means show it only by their dates."""
+    months = times.astype("datetime64[M]")
+    if (months == times.astype("datetime64[D]")).all() and len(np.unique(months)) > 2:
+        raise TcwError(TIME_MEANS)
+
+
+def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr.Variable:
+    """How long before its valid time each accumulation or extreme begins."""
+    for role in ("valid_time", "lead", "time"):
+        axis = find(array, role)
+        name = None if axis is None else axis.attrs.get("bounds", axis.encoding.get("bounds"))
+        if axis is not None and name in dataset.variables and "accumulation_period" not in array.attrs:
+            return _bounded_lengths(axis, dataset.variables[name])
+    lead = find(array, "lead")
+    stated = array.attrs.get("accumulation_period")
+    if stated == "since start" and lead is not None:
+        return durations(lead)
+    if stated is not None:
+        return _constant(parse_duration(str(stated)))
+    if windowed := _WINDOW_IN_NAME.fullmatch(str(array.name)):
+        return _constant(int(windowed[2]) * HOUR)
+    member = find(array, "member")
+    is_ensemble = member is not None and member.size > 1
+    is_era5_land = abs(grid.row_spacings[0] - 0.1) < 1e-3
+    if lead is not None or is_ensemble or is_era5_land:
+        raise TcwError(
+            "does not say which interval it covers, and forecasts, ensembles and ERA5-Land all differ. Use "
+            "the GRIB file, or set its attribute `accumulation_period` to a duration or to `since start`"
+        )
+    return _constant(HOUR)  # ERA5's, which its NetCDF files do not state
+
+
+def _bounded_lengths(axis: xr.Variable, bounds: xr.Variable) -> xr.Variable:
+    if bounds.dtype.kind not in "Mm":
+        bounds = durations(xr.Variable(bounds.dims, bounds.values, axis.attrs))
+        axis = durations(axis)
+    pairs = bounds.transpose(*axis.dims, ...).values
+    if (np.abs(pairs[..., 1] - axis.values) > np.timedelta64(30, "s")).any():
+        raise TcwError("is not dated by the end of its interval. Redate it, as `cdo --timestat_date last` does")
+    return xr.Variable(axis.dims, (pairs[..., 1] - pairs[..., 0]).astype("timedelta64[s]"))
+
+
+def _constant(length: timedelta) -> xr.Variable:
+    return xr.Variable((), np.timedelta64(length, "s"))

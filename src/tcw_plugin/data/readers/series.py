@@ -1,0 +1,76 @@
+"""What every reader yields: a series that tcw can use, or the reason why it cannot."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tcw_plugin.base.times import Times
+from tcw_plugin.data.source import Values
+from tcw_plugin.data.variables import Variable
+from tcw_plugin.grid.grid import Grid, Indices
+
+UNDATED: Times = np.array(["NaT"], "datetime64[s]")
+
+MODEL_LEVELS = (
+    "is on model levels. Request pressure levels (the CDS dataset reanalysis-era5-pressure-levels), "
+    "or convert with `cdo ml2pl`"
+)
+TIME_MEANS = (
+    "holds monthly means or other means over time, not states. Request hourly data "
+    "(the CDS datasets reanalysis-era5-single-levels and reanalysis-era5-pressure-levels)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The fields of one variable and member in one file, in any order of time."""
+
+    variable: Variable
+    origin: str  # the file, as messages name it
+    grid: Grid
+    times: Times  # valid times, or UNDATED for a static field
+    load: Callable[[int], Values]  # by position in `times`; on `grid`, in tcw's units; not to be changed
+    precision: Callable[[int], float] = lambda _: 0.0  # the step between packed values
+    starts: Times | None = None  # where the interval of each accumulation or extreme begins
+    member: int | None = None
+    rank: int = 0  # of two fields for one time the lower rank is used: final ERA5 before ERA5T
+    simulated: bool = False
+    random_access: bool = False  # whether training can read it where it lies
+
+    @property
+    def is_undated(self) -> bool:
+        return self.times is UNDATED
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A field that tcw cannot read. It matters only to someone who asks for it."""
+
+    name: str
+    origin: str
+    reason: str  # completes "<name> in <origin> ..."
+    mendable: bool = False  # a fault in a field that users expect, so leaving it out would surprise them
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.origin} {self.reason.removesuffix('.')}."
+
+
+Found = Series | Unusable
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the points of a file lie on their grid."""
+
+    grid: Grid
+    order: Indices | None  # None when the file has the grid's own order
+
+    @classmethod
+    def of(cls, latitudes: ArrayLike, longitudes: ArrayLike) -> "Layout":
+        grid, order = Grid.from_points(latitudes, longitudes)
+        return cls(grid, None if np.array_equal(order, np.arange(np.size(latitudes))) else order)
+
+    def arrange(self, values: NDArray[np.float32]) -> Values:
+        return values if self.order is None else values.take(self.order)
