@@ -21,3 +21,21 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TCW_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A GRIB file of 20 simulated days on a coarse global grid."""
+    from tcw_plugin.output.simulated import write_simulation
+
+    return write_simulation(tmp_path_factory.mktemp("data") / "simulated.grib", 20, spacing=15)
+
+
+@pytest.fixture(scope="session")
+def run(simulated, tmp_path_factory):
+    """The run folder of a tiny model, briefly trained on `simulated`. Tests must not change it."""
+    from tiny import CONFIG
+
+    import tcw_plugin
+
+    return tcw_plugin.train(CONFIG, simulated, tmp_path_factory.mktemp("runs") / "run", ["training.max_steps=30"])
