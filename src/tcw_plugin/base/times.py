@@ -91,7 +91,7 @@ def parse_time(value: TimeLike, *, end: bool = False) -> datetime:
 
 def format_time(time: datetime | np.datetime64) -> str:
     """ISO 8601, to the hour where that is exact."""
-    return str(np.datetime64(time, "s")).removesuffix(":00").removesuffix(":00")
+    return str(np.array(time, "datetime64[s]")).removesuffix(":00").removesuffix(":00")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import torch
@@ -50,14 +50,14 @@ def compute_statistics(
     climatology = climatology[:, list(anomalies)]
     prognostic, outputs = len(roles.prognostic), len(roles.outputs)
 
-    def target(start: np.datetime64, dt: timedelta) -> Values:
-        values = source.read_window(start.item() + dt, dt, names(roles.outputs))
-        values[:prognostic] -= source.read(start.item(), names(roles.prognostic))
+    def target(start: datetime, dt: timedelta) -> Values:
+        values = source.read_window(start + dt, dt, names(roles.outputs))
+        values[:prognostic] -= source.read(start, names(roles.prognostic))
         ends = np.array([start, start + dt], "datetime64[s]").astype(np.int64)
         values[list(anomalies)] -= climatology_at(climatology, torch.from_numpy(ends)).diff(dim=0)[0].numpy()
         return values
 
-    steps = [_Moments(target(start, dt) for start in some_times(stretches.starts(dt), count)) for dt in dts]
+    steps = [_Moments(target(start, dt) for start in some_times(stretches.starts(dt), count).tolist()) for dt in dts]
     shift = np.stack([step.mean for step in steps])
     shift[:, :prognostic] = 0
     inputs = [roles.varying.index(variable) for variable in roles.inputs]
@@ -68,15 +68,15 @@ def compute_statistics(
         scale=_nonzero(np.stack([step.deviation for step in steps])),
         missing=torch.from_numpy(~states.seen[:outputs]),
         patchy=torch.from_numpy(states.patchy[inputs]),
-        statics=torch.from_numpy(_statics(source, stretches.times[0], roles)),
+        statics=torch.from_numpy(_statics(source, stretches.period.start, roles)),
         climatology=climatology,
     )
 
 
-def _statics(source: Source, time: np.datetime64, roles: Roles) -> Values:
+def _statics(source: Source, time: datetime, roles: Roles) -> Values:
     if not roles.static:
         return np.zeros((0, source.grid.size), np.float32)
-    return source.read(time.item(), names(roles.static))
+    return source.read(time, names(roles.static))
 
 
 def some_times(times: Times, count: int) -> Times:
@@ -94,7 +94,7 @@ class _Moments:
 
     def __init__(self, fields: Iterable[Values]) -> None:
         counts, means, variances = [], [], []
-        self.seen = np.False_
+        self.seen = np.zeros((1, 1), bool)
         for values in fields:
             present = ~np.isnan(values)
             self.seen = self.seen | present

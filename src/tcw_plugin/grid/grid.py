@@ -106,7 +106,7 @@ class Grid:
     def row_spacings(self) -> Floats:
         """Degrees of longitude between the points of each row."""
         if self.east is None:
-            return 360 / self.row_lengths
+            return 360 / self.row_lengths.astype(np.float64)
         return (self.east - self.west) / np.maximum(self.row_lengths - 1, 1)
 
     @cached_property

@@ -17,7 +17,7 @@ _HEADINGS = (
 
 
 def score_table(result: Mapping[str, Any]) -> str:
-    rows = [_HEADINGS]
+    rows: list[tuple[str, ...]] = [_HEADINGS]
     for row in result["scores"]:
         rmse = ["-" if value is None else f"{value:.4g}" for value in row["rmse"].values()]
         acc = ["-" if row["acc"][name] is None else f"{row['acc'][name]:.3f}" for name in ("model", "persistence")]

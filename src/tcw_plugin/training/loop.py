@@ -22,7 +22,6 @@ from tcw_plugin.model.noise import NOISE_SIZE
 from tcw_plugin.training.batches import Batch, prefetched
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import own_parts
-from tcw_plugin.training.losses import variable_weights
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.optimiser import learning_rate_factor
 from tcw_plugin.training.options import Stage, TrainingOptions
@@ -62,8 +61,7 @@ class Trainer:
         if fabric.device.type == "cuda":
             for block in model.backbone.blocks:
                 block.compile()
-        weights = variable_weights(model.blueprint, options.variable_weights)
-        self.objective = fabric.setup_module(Objective(model, weights))
+        self.objective = fabric.setup_module(Objective(model, options))
 
     @property
     def progress(self) -> float:

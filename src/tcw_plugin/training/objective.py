@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.batches import Batch
-from tcw_plugin.training.losses import LOSSES, Errors
+from tcw_plugin.training.losses import LOSSES, Errors, variable_weights
+from tcw_plugin.training.options import TrainingOptions
 
 
 class Objective(nn.Module):
@@ -16,11 +17,11 @@ class Objective(nn.Module):
     area: Tensor
     weights: Tensor
 
-    def __init__(self, model: Forecaster, variable_weights: Tensor) -> None:
+    def __init__(self, model: Forecaster, options: TrainingOptions) -> None:
         super().__init__()
         self.model = model
         self.register_buffer("area", torch.tensor(model.blueprint.grid.area_weights).float(), persistent=False)
-        self.register_buffer("weights", variable_weights, persistent=False)
+        self.register_buffer("weights", variable_weights(model.blueprint, options.variable_weights), persistent=False)
 
     def forward(self, batch: Batch, losses: Mapping[str, float], noise: Tensor | None) -> Tensor:
         """The (sample, variable) loss. `noise` is (sample, member, step, size)."""

@@ -27,7 +27,7 @@ def _parse_timesteps(given: Any) -> dict[timedelta, float]:
     """A list, or a mapping to weights. `6h..7d` stands for every multiple of 6 h up to 7 days."""
     if not isinstance(given, Mapping):
         given = dict.fromkeys(map(str, given) if isinstance(given, list | tuple) else str(given).split(","), 1)
-    weights = {}
+    weights: dict[timedelta, float] = {}
     for key, weight in given.items():
         if not (isinstance(weight, int | float) and 0 < weight < 1e9):
             raise TcwError(f"The weight of the timestep {key} must be a positive number, not '{weight}'.")

@@ -1,7 +1,7 @@
 """The training period's climatology: the baseline that anomalies are taken from."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import reduce
@@ -25,7 +25,7 @@ from tcw_plugin.model.history import seconds
 CLIMATOLOGY_NAME = "climatology.safetensors"
 
 _MOST_TIMES = 16384
-_FOLDS = {"sum": torch.add, "max": torch.maximum, "min": torch.minimum}
+_FOLDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"sum": torch.add, "max": torch.maximum, "min": torch.minimum}
 
 
 @dataclass(frozen=True)

@@ -39,5 +39,5 @@ class Attention(nn.Module):
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, *geometry: Tensor) -> Tensor:
         """All are (batch, token, head, head_width)."""
-        by_head = (part.transpose(1, 2) for part in (query, key, value))
-        return nn.functional.scaled_dot_product_attention(*by_head).transpose(1, 2)
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+        return nn.functional.scaled_dot_product_attention(query, key, value).transpose(1, 2)

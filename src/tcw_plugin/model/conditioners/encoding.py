@@ -43,8 +43,8 @@ class ConditionEncoder(nn.Module):
     def __init__(self, options: EncodingOptions) -> None:
         super().__init__()
         self.start_time = options.start_time
-        ends = (math.log10(period / HOUR) for period in (options.shortest_period, options.longest_period))
-        self.register_buffer("frequencies", math.tau / torch.logspace(*ends, options.frequencies), False)
+        low, high = (math.log10(period / HOUR) for period in (options.shortest_period, options.longest_period))
+        self.register_buffer("frequencies", math.tau / torch.logspace(low, high, options.frequencies), False)
         features = 4 * options.frequencies + 1 + 4 * _CLOCK_HARMONICS * options.start_time
         width = options.width
         self.mlp = nn.Sequential(nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
