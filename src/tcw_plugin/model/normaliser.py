@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from tcw_plugin.data.climatology import climatology_at
 from tcw_plugin.data.forcings import daylight, harmonics, year_angle
+from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.history import History, seconds
@@ -33,7 +34,10 @@ class Normaliser(nn.Module):
         self.day_of_year = blueprint.day_of_year
         self.predicts_state = blueprint.options.predicts == "state"
         places = torch.tensor(np.deg2rad([grid.latitudes, grid.longitudes]), dtype=torch.float32)
-        maps = torch.cat([statistics.statics, torch.tensor(grid.unit_vectors.T).float(), places[:1].cos()])
+        coordinates = {"sin_latitude": places[0].sin(), "cos_latitude": places[0].cos()}
+        if not blueprint.options.symmetries:  # which are there to keep the network from learning places by heart
+            coordinates |= {"x": places[0].cos() * places[1].cos(), "y": places[0].cos() * places[1].sin()}
+        maps = torch.cat([statistics.statics, torch.stack(list(coordinates.values()))])
         lowest = [-torch.inf if each.minimum is None else each.minimum for each in roles.outputs]
         highest = [torch.inf if each.maximum is None else each.maximum for each in roles.outputs]
         buffers = {
@@ -51,8 +55,16 @@ class Normaliser(nn.Module):
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
-        computed = len(self.maps) + 6 + 2 * self.day_of_year + len(self.anomalies)
-        self.channels = len(roles.inputs) + self.prognostic + computed
+        # What each channel of `features` holds, as "name" or "name:aspect".
+        self.channels = (
+            *names(roles.inputs),
+            *(f"{name}:tendency" for name in names(roles.prognostic)),
+            *(f"{roles.prognostic[index].name}:anomaly" for index in blueprint.anomalies),
+            *(f"{name}:{end}" for end in ("start", "end") for name in ("sun", "cos_local_time", "sin_local_time")),
+            *names(roles.static),
+            *coordinates,
+            *(("cos_day_of_year", "sin_day_of_year") if self.day_of_year else ()),
+        )
 
     def features(self, history: History, dt: Tensor, forcing: Tensor | None) -> Tensor:
         """The network's (batch, channel, point) input. Missing points read as the mean."""

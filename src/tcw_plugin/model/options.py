@@ -26,6 +26,8 @@ class ModelOptions(Options):
     """Whether the network gives the change over the step, or the next state itself."""
     anomalies: tuple[Name, ...] = ()
     """Variables that are modelled as departures from their climatology."""
+    symmetries: bool = False
+    """Whether training turns and mirrors the globe at random, which helps when the record is short."""
     day_of_year: bool | None = None
     """Whether the network is told the season. By default it is, given a year of training data."""
 

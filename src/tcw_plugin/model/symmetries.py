@@ -1,0 +1,48 @@
+"""Training on the rotating sphere's symmetries, which makes a short record go further.
+
+The whole input moves, with its geography and its sun, so each sample shows a planet that could be.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.grid.grid import TOLERANCE, Grid
+
+# What changes sign when north and south swap.
+_ODD = re.compile(r"(\d*v|vo|pv|sin_latitude)(_[\d.]+)?(:.*)?")
+
+
+class Symmetries(nn.Module):
+    """Turns each sample about the axis by a random number of columns, and mirrors half of them in the equator."""
+
+    input_signs: Tensor
+    output_signs: Tensor
+
+    def __init__(self, grid: Grid, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        super().__init__()
+        mirrored = np.allclose(grid.row_latitudes, -grid.row_latitudes[::-1], atol=TOLERANCE)
+        if not (grid.is_regular and grid.is_periodic and mirrored):
+            raise TcwError(f"model.symmetries needs a regular global grid, not {grid}.")
+        self.shape = grid.shape
+        for name, channels in (("input_signs", inputs), ("output_signs", outputs)):
+            signs = torch.tensor([-1.0 if _ODD.fullmatch(channel) else 1.0 for channel in channels])
+            self.register_buffer(name, signs[:, None, None], persistent=False)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The moved features, and the function that moves the network's output back."""
+        turns = torch.randint(self.shape[1], (len(features),)).tolist()
+        mirrors = torch.randint(2, (len(features),)).tolist()
+
+        def moved(fields: Tensor, signs: Tensor, direction: int) -> Tensor:
+            samples = [
+                (sample.flip(1) * signs if mirror else sample).roll(direction * turn, 2)
+                for sample, turn, mirror in zip(fields.unflatten(2, self.shape), turns, mirrors, strict=True)
+            ]
+            return torch.stack(samples).flatten(2)
+
+        return moved(features, self.input_signs, 1), lambda output: moved(output, self.output_signs, -1)
