@@ -117,9 +117,10 @@ class Model:
             if perturbation:
                 raise TcwError("A perturbation needs an ensemble. Give --members too.")
             return None
+        noisy = self.card.stochastic or self.blueprint.options.is_generative
         if perturbation is None:
-            perturbation = 0.0 if self.card.stochastic else _PERTURBATION
-        return Ensemble(members, seed, perturbation, self.card.stochastic)
+            perturbation = 0.0 if noisy else _PERTURBATION
+        return Ensemble(members, seed, perturbation, noisy)
 
     def schedule(self, steps: str | Schedule | None = None, ensemble: Ensemble | None = None) -> Schedule:
         if steps in (None, "default"):

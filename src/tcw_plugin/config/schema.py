@@ -113,6 +113,12 @@ class Config(Options):
     forecast: ForecastOptions = ForecastOptions()
 
     @model_validator(mode="after")
+    def _refuse_two_kinds_of_noise(self) -> Self:
+        if self.model.is_generative and any(stage.members > 1 for stage in self.training.stages):
+            raise ValueError(f"The head '{self.model.head.name}' makes its own ensemble, so no stage needs members.")
+        return self
+
+    @model_validator(mode="after")
     def _refuse_untrained_steps(self) -> Self:
         timesteps = tuple(self.training.timesteps)
         try:

@@ -11,7 +11,6 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import SECOND
 from tcw_plugin.forecasting.paths import StepPath
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.model.noise import NOISE_SIZE
 
 MOST_MEMBERS = 1000
 _WAVES = 64
@@ -23,7 +22,7 @@ class Ensemble:
     members: int
     seed: int = 0
     perturbation: float = 0.0  # of the initial state, in typical increments of the shortest step
-    noisy: bool = False  # whether each step takes a noise vector
+    noisy: bool = False  # whether each step takes noise
 
     def __post_init__(self) -> None:
         if not 1 <= self.members <= MOST_MEMBERS:
@@ -31,10 +30,10 @@ class Ensemble:
         if self.seed < 0 or not 0 <= self.perturbation < np.inf:
             raise TcwError("The seed and the perturbation must be zero or more.")
 
-    def noise(self, start: datetime, path: StepPath) -> Tensor:
-        """(member, size) noise for the last step of a path."""
+    def noise(self, start: datetime, path: StepPath, shape: tuple[int, ...]) -> Tensor:
+        """Each member's noise for the last step of a path."""
         key = [number for step, count in path.runs for number in (step // SECOND, count)]
-        return torch.tensor(np.stack([rng.normal(size=NOISE_SIZE) for rng in self._rngs(start, key)])).float()
+        return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self._rngs(start, key)]))
 
     def perturbations(self, start: datetime, grid: Grid, variables: int) -> Tensor:
         """(member, variable, point) smooth random fields, as sums of plane waves through the sphere."""

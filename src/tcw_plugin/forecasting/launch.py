@@ -79,7 +79,9 @@ class Launch:
     def noise(self, paths: Sequence[StepPath]) -> Tensor | None:
         if not (self._ensemble and self._ensemble.noisy):
             return None
-        vectors = [self._ensemble.noise(start, path) for path in paths for start in self.starts]
+        vectors = [
+            self._ensemble.noise(start, path, self._model.noise_shape) for path in paths for start in self.starts
+        ]
         return torch.cat(vectors).to(self._model.device)
 
     def _read(self, times: Sequence[datetime], variables: Sequence[Variable]) -> Tensor:

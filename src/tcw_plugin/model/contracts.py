@@ -109,3 +109,18 @@ class Head(Component):
     @abstractmethod
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
         """(batch, token, width) to (batch, channel, point), of about unit variance once trained."""
+
+
+class GenerativeHead(Head):
+    """A head whose `forward` gives the mean forecast, and which draws members around it.
+
+    Departures and noise are (batch, channel, point).
+    """
+
+    @abstractmethod
+    def sample(self, tokens: Tensor, context: Tensor, noise: Tensor) -> Tensor:
+        """A departure from the mean that depends on no randomness but this standard normal noise."""
+
+    @abstractmethod
+    def loss(self, tokens: Tensor, context: Tensor, departure: Tensor) -> Tensor:
+        """At each point, the loss that teaches `sample` to draw departures like this true one."""

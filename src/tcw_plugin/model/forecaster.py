@@ -8,9 +8,17 @@ from torch import Tensor, nn
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
-from tcw_plugin.model.contracts import Backbone, BackboneOptions, Conditioner, Conditions, Embedding, Head
+from tcw_plugin.model.contracts import (
+    Backbone,
+    BackboneOptions,
+    Conditioner,
+    Conditions,
+    Embedding,
+    GenerativeHead,
+    Head,
+)
 from tcw_plugin.model.history import History
-from tcw_plugin.model.noise import WithNoise
+from tcw_plugin.model.noise import NOISE_SIZE, WithNoise
 from tcw_plugin.model.normaliser import Normaliser
 from tcw_plugin.model.symmetries import Symmetries
 
@@ -38,19 +46,34 @@ class Forecaster(nn.Module):
     def device(self) -> torch.device:
         return self.normaliser.mean.device
 
+    @property
+    def noise_shape(self) -> tuple[int, ...]:
+        """Of the standard normal noise that makes one member's step."""
+        return tuple(self.normaliser.missing.shape) if self.blueprint.options.is_generative else (NOISE_SIZE,)
+
     def forward(
         self, history: History, dt: Tensor, forcing: Tensor | None = None, noise: Tensor | None = None
     ) -> Tensor:
         """The prognostic, then the diagnostic, variables `dt` seconds on, as (batch, variable, point)."""
+
+        def network(features: Tensor) -> Tensor:
+            with self.precision():
+                tokens, context = self.encode(features, history, dt, noise)
+                predicted = self.head(tokens, context).float()
+                if noise is not None and isinstance(self.head, GenerativeHead):
+                    return predicted + self.head.sample(tokens, context, noise)
+                return predicted
+
         features = self.normaliser.features(history, dt, forcing)
-        features, restored = self.symmetries(features) if self.symmetries and self.training else (features, _same)
-        # Only the network runs in bf16, which could not tell 101300 Pa from 101500.
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
-            context = self.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time, noise))
-            tokens = self.backbone(self.embedding(features).float(), context)
-            predicted = self.head(tokens, context)
-        return self.normaliser.outputs(history, dt, restored(predicted.float()))
+        predicted = self.symmetries(network, features) if self.symmetries and self.training else network(features)
+        return self.normaliser.outputs(history, dt, predicted)
 
+    def encode(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The tokens and the context that the head reads."""
+        vector = None if self.blueprint.options.is_generative else noise
+        context = self.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time, vector))
+        return self.backbone(self.embedding(features).float(), context), context
 
-def _same(fields: Tensor) -> Tensor:
-    return fields
+    def precision(self) -> torch.autocast:
+        """bf16 on a GPU. It is for the network alone, since it could not tell 101300 Pa from 101500."""
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda")

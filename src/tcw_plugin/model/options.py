@@ -7,6 +7,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from tcw_plugin.base.options import Options, parsed_by
 from tcw_plugin.data.roles import Name
+from tcw_plugin.model.contracts import GenerativeHead
 from tcw_plugin.model.registry import KINDS, Choice, choose
 
 _AS_CONFIG = PlainSerializer(Choice.as_config)
@@ -35,6 +36,10 @@ class ModelOptions(Options):
     def choices(self) -> dict[str, Choice]:
         return {kind: getattr(self, kind) for kind in KINDS}
 
+    @property
+    def is_generative(self) -> bool:
+        return issubclass(self.head.component, GenerativeHead)
+
     @model_validator(mode="after")
     def _refuse_misfits(self) -> Self:
         layout = self.embedding.component.layout
@@ -45,4 +50,6 @@ class ModelOptions(Options):
                     f"The {kind} '{choice.name}' needs tokens laid out as {' or '.join(choice.component.layouts)}, "
                     f"but the embedding '{self.embedding.name}' makes {layout} tokens. Change one of them."
                 )
+        if self.symmetries and self.is_generative:
+            raise ValueError(f"symmetries cannot be used with the generative head '{self.head.name}'.")
         return self

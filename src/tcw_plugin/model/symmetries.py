@@ -33,8 +33,8 @@ class Symmetries(nn.Module):
             signs = torch.tensor([-1.0 if _ODD.fullmatch(channel) else 1.0 for channel in channels])
             self.register_buffer(name, signs[:, None, None], persistent=False)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The moved features, and the function that moves the network's output back."""
+    def forward(self, network: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+        """Run the network on the moved features, and move its output back."""
         turns = torch.randint(self.shape[1], (len(features),)).tolist()
         mirrors = torch.randint(2, (len(features),)).tolist()
 
@@ -45,4 +45,4 @@ class Symmetries(nn.Module):
             ]
             return torch.stack(samples).flatten(2)
 
-        return moved(features, self.input_signs, 1), lambda output: moved(output, self.output_signs, -1)
+        return moved(network(moved(features, self.input_signs, 1)), self.output_signs, -1)

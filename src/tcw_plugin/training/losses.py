@@ -1,43 +1,134 @@
 """Training losses. Each gives a (batch, variable) value, so that a fault can be traced to its source."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tcw_plugin.base.errors import TcwError, suggestion
+from tcw_plugin.grid.harmonics import PowerSpectrum
 from tcw_plugin.model.blueprint import Blueprint
 
 # The fair CRPS leaves one member free to stray; a little of the ordinary one holds it (Lang et al., 2024).
 _FAIRNESS = 0.95
+_EARTH_RADIUS, _EARTH_ROTATION = 6.371e6, 7.292e-5
+_BALANCED_LATITUDES = (20, 80)
 
 
 @dataclass(frozen=True)
-class Errors:
-    values: Tensor  # (batch, member, variable, point) forecast less truth, in units of `scale`; 0 if missing
-    area: Tensor  # (point,)
+class Outcome:
+    """A step's forecast beside the truth, in physical units."""
+
+    forecast: Tensor  # (batch, member, variable, point)
+    truth: Tensor  # (batch, 1, variable, point)
+    scale: Tensor  # (batch, 1, variable, 1): the size of a typical error
+    unknown: Tensor  # (batch, 1, variable, point): where either has no value
+
+    @cached_property
+    def errors(self) -> Tensor:
+        """In units of `scale`, and 0 where unknown."""
+        return ((self.forecast - self.truth) / self.scale).masked_fill(self.unknown, 0)
 
 
-def mse(errors: Errors) -> Tensor:
-    return errors.values.square().mean(1) @ errors.area
+class Loss(nn.Module):
+    area: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.register_buffer("area", torch.tensor(blueprint.grid.area_weights).float(), persistent=False)
 
 
-def mae(errors: Errors) -> Tensor:
-    return errors.values.abs().mean(1) @ errors.area
+class MSE(Loss):
+    def forward(self, outcome: Outcome) -> Tensor:
+        return outcome.errors.square().mean(1) @ self.area
 
 
-def crps(errors: Errors) -> Tensor:
-    """The almost fair CRPS; for one member, the absolute error."""
-    members = errors.values.shape[1]
-    pairs = [(errors.values[:, shift:] - errors.values[:, :-shift]).abs().sum(1) for shift in range(1, members)]
-    if not pairs:
-        return mae(errors)
-    weight = (1 - (1 - _FAIRNESS) / members) / (members * (members - 1))
-    return mae(errors) - weight * torch.stack(pairs).sum(0) @ errors.area
+class MAE(Loss):
+    def forward(self, outcome: Outcome) -> Tensor:
+        return outcome.errors.abs().mean(1) @ self.area
 
 
-LOSSES: dict[str, Callable[[Errors], Tensor]] = {"mse": mse, "mae": mae, "crps": crps}
+class CRPS(Loss):
+    def forward(self, outcome: Outcome) -> Tensor:
+        return almost_fair_crps(outcome.errors) @ self.area
+
+
+class Spectral(Loss):
+    """The CRPS of log power at each wavenumber. It objects to smoothing, and not to a feature being misplaced."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.power = PowerSpectrum(blueprint.grid)
+
+    def forward(self, outcome: Outcome) -> Tensor:
+        field = ((outcome.truth - outcome.truth.nanmean(-1, keepdim=True)) / outcome.scale).nan_to_num()
+        truth, forecast = self.power(field)[..., 1:], self.power(field + outcome.errors)[..., 1:]
+        floor = 1e-8 * truth.sum(-1, keepdim=True) + 1e-12  # below it lies packing noise
+        return almost_fair_crps(((forecast + floor) / (truth + floor)).log()).mean(-1)
+
+
+class Geostrophic(Loss):
+    """The squared error of the ageostrophic wind outside the tropics, so that real imbalance costs nothing."""
+
+    northward: Tensor
+    eastward: Tensor
+    latitudes: Tensor
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        grid = blueprint.grid
+        index = {(each.param, each.level): row for row, each in enumerate(blueprint.roles.outputs)}
+        levels = [
+            level for param, level in index if level and param == "z" and {("u", level), ("v", level)} <= set(index)
+        ]
+        outside = (np.abs(grid.latitudes) >= _BALANCED_LATITUDES[0]) & (
+            np.abs(grid.latitudes) <= _BALANCED_LATITUDES[1]
+        )
+        if not (levels and grid.is_regular and outside.any()):
+            raise TcwError("The geostrophic loss needs z, u and v on one level of a regular grid outside the tropics.")
+        self.z, self.u, self.v = ([index[param, level] for level in levels] for param in "zuv")
+        self.shape, self.periodic = grid.shape, grid.is_periodic
+        self.spacing = float(np.deg2rad(grid.row_spacings[0]))
+        latitude = np.deg2rad(np.where(outside, grid.latitudes, 45))
+        per_radian = 1 / (2 * _EARTH_ROTATION * np.sin(latitude) * _EARTH_RADIUS)
+        self.area = self.area * torch.from_numpy(outside)
+        buffers = {
+            "northward": per_radian,
+            "eastward": per_radian / np.cos(latitude),
+            "latitudes": np.deg2rad(grid.row_latitudes),
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+
+    def forward(self, outcome: Outcome) -> Tensor:
+        z = (outcome.errors * outcome.scale)[:, :, self.z].unflatten(-1, self.shape)
+        (by_latitude,) = torch.gradient(z, spacing=[self.latitudes], dim=-2)
+        if self.periodic:
+            by_longitude = (z.roll(-1, -1) - z.roll(1, -1)) / (2 * self.spacing)
+        else:
+            (by_longitude,) = torch.gradient(z, spacing=self.spacing, dim=-1)
+        balanced = torch.cat([-self.northward * by_latitude.flatten(-2), self.eastward * by_longitude.flatten(-2)], 2)
+        winds = self.u + self.v
+        imbalance = outcome.errors[:, :, winds] - balanced / outcome.scale[:, :, winds]
+        loss = torch.zeros_like(outcome.errors[:, 0, :, 0])
+        loss[:, winds] = imbalance.square().mean(1) @ self.area
+        return loss
+
+
+LOSSES: dict[str, type[Loss]] = {"mse": MSE, "mae": MAE, "crps": CRPS, "spectral": Spectral, "geostrophic": Geostrophic}
+
+
+def almost_fair_crps(errors: Tensor) -> Tensor:
+    """Over the members on axis 1. For one member it is the absolute error."""
+    members = errors.shape[1]
+    score = errors.abs().mean(1)
+    for shift in range(1, members):
+        spread = (errors[:, shift:] - errors[:, :-shift]).abs().sum(1) / (members * (members - 1))
+        score = score - (1 - (1 - _FAIRNESS) / members) * spread
+    return score
 
 
 def variable_weights(blueprint: Blueprint, chosen: Mapping[str, float]) -> Tensor:

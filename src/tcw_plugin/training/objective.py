@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from tcw_plugin.model.contracts import GenerativeHead
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.history import History
 from tcw_plugin.training.batches import Batch
-from tcw_plugin.training.losses import LOSSES, Errors, variable_weights
+from tcw_plugin.training.losses import LOSSES, Outcome, variable_weights
 from tcw_plugin.training.options import TrainingOptions
 
 
@@ -20,6 +22,8 @@ class Objective(nn.Module):
     def __init__(self, model: Forecaster, options: TrainingOptions) -> None:
         super().__init__()
         self.model = model
+        used = {"crps", *options.loss, *(name for stage in options.stages for name in stage.loss or ())}
+        self.losses = nn.ModuleDict({name: LOSSES[name](model.blueprint) for name in sorted(used)})
         self.register_buffer("area", torch.tensor(model.blueprint.grid.area_weights).float(), persistent=False)
         self.register_buffer("weights", variable_weights(model.blueprint, options.variable_weights), persistent=False)
 
@@ -35,12 +39,32 @@ class Objective(nn.Module):
         absent = normaliser.absent(batch.history)
         terms = []
         for step, (dt, target) in enumerate(zip(batch.dts.T.contiguous(), batch.targets.unbind(1), strict=True)):
-            vectors = None if noise is None else noise[:, :, step].flatten(0, 1)
-            outputs = self.model(history, per_member(dt), per_member(batch.forcings[:, step]), vectors)
+            unknown = absent | target.isnan()
+            forcing = per_member(batch.forcings[:, step])
+            if isinstance(self.model.head, GenerativeHead):
+                outputs, own_loss = self._generate(self.model.head, history, dt, forcing, target, unknown)
+                terms.append(own_loss)
+            else:
+                vectors = None if noise is None else noise[:, :, step].flatten(0, 1)
+                outputs = self.model(history, per_member(dt), forcing, vectors)
             history = history.advanced(outputs, per_member(dt))
             # Errors add up like a random walk; this keeps later steps from drowning the first.
             scale = normaliser.output_scale(dt) * (step + 1) ** 0.5
-            error = (outputs.unflatten(0, (-1, members)) - target[:, None]) / scale[:, None]
-            errors = Errors(error.masked_fill((absent | target.isnan())[:, None], 0), self.area)
-            terms += [weight * LOSSES[name](errors) for name, weight in losses.items()]
+            outcome = Outcome(outputs.unflatten(0, (-1, members)), target[:, None], scale[:, None], unknown[:, None])
+            terms += [weight * self.losses[name](outcome) for name, weight in losses.items()]
         return torch.stack(terms).sum(0) * self.weights / batch.dts.shape[1]
+
+    def _generate(
+        self, head: GenerativeHead, history: History, dt: Tensor, forcing: Tensor, target: Tensor, unknown: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean forecast, and the head's own loss on the truth's departure from it."""
+        model = self.model
+        features = model.normaliser.features(history, dt, forcing)
+        with model.precision():
+            tokens, context = model.encode(features, history, dt, None)
+            mean = head(tokens, context)
+        outputs = model.normaliser.outputs(history, dt, mean.float())
+        departure = ((target - outputs.detach()) / model.normaliser.output_scale(dt)).masked_fill(unknown, 0)
+        with model.precision():
+            loss = head.loss(tokens, context, departure)
+        return outputs, loss.masked_fill(unknown, 0) @ self.area
