@@ -1,13 +1,13 @@
 """Arguments that take one value or several."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tcw_plugin.data.opening import Input
 
-Inputs = Input | Sequence[Input]
+Inputs: TypeAlias = "Input | Sequence[Input]"
 
 
 def as_list(given: Any) -> list[Any]:
