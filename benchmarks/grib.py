@@ -25,7 +25,7 @@ from tcw_plugin.output.writing import write_forecast
 LEVELS = (50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000)
 NAMES = ("2t", "msl", "10u", "10v", *(f"{param}_{level}" for param in "ztuvq" for level in LEVELS))
 START = datetime(2026, 2, 5)
-LEADS = tuple(6 * HOUR * step for step in range(4))
+LEADS = tuple(6 * HOUR * step for step in range(9))
 OUTLINE = Outline(Grid.global_regular(0.25), tuple(map(variable, NAMES)), (START,), LEADS)
 ROUNDS = 3
 
@@ -45,7 +45,7 @@ def with_earthkit(path: Path, values: np.ndarray, templates: list) -> None:
         os.fsync(file.fileno())
 
 
-def disk_alone(path: Path, message: bytes) -> None:
+def plain_writes(path: Path, message: bytes) -> None:
     with path.open("wb") as file:
         file.writelines([message] * len(NAMES) * len(LEADS))
         file.flush()
@@ -59,7 +59,7 @@ def main(folder: Path) -> None:
     writers = {
         "tcw": lambda path: with_tcw(path, values),
         f"earthkit-data {earthkit.data.__version__}": lambda path: with_earthkit(path, values, templates),
-        "the disk alone": lambda path: disk_alone(path, templates[0].message()),
+        "plain writes": lambda path: plain_writes(path, templates[0].message()),
     }
     rates = {name: [] for name in writers}
     for _ in range(ROUNDS):

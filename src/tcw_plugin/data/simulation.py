@@ -142,9 +142,7 @@ class _Atmosphere:
 
     def _tendency(self, state: Spectra, day: float) -> Spectra:
         grid = self._grid
-        east, north = grid.gradient(
-            np.stack([self._to_stream * state[0], state[0] + self._planetary, state[1]])
-        )
+        east, north = grid.gradient(np.stack([self._to_stream * state[0], state[0] + self._planetary, state[1]]))
         change = north[0] * east[1:] - east[0] * north[1:]  # advection by u = -north[0], v = east[0]
         sunshine = np.cos(grid.latitudes) * np.maximum(-np.cos(2 * np.pi * day + grid.longitudes), 0)
         change[1] += _SOLAR_HEATING * (sunshine - np.cos(grid.latitudes) / np.pi)

@@ -15,12 +15,16 @@ from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.parts import whole_unit
 
 SOURCE = "tcw"
-CELL_METHODS = {"sum": "time: sum", "max": "time: maximum", "min": "time: minimum"}
 WINDOW_ATTRIBUTES = {"long_name": "interval covered by maxima and minima", "units": "seconds"}
 
+_AGGREGATION_ATTRIBUTES = {
+    "sum": {"cell_methods": "time: sum", "accumulation_period": "since start"},
+    "max": {"cell_methods": "time: maximum", "comment": "over the `window` that ends at the valid time"},
+    "min": {"cell_methods": "time: minimum", "comment": "over the `window` that ends at the valid time"},
+}
 _EPOCH = datetime(1970, 1, 1)
 _UNIT_NAMES = {HOUR: "hours", 60 * SECOND: "minutes", SECOND: "seconds"}
-_CF_UNITS = {"(0 - 1)": "1", "gpm": "m"}
+_CF_UNITS = {"(0 - 1)": "1", "~": "1", "gpm": "m"}
 
 
 class Names(NamedTuple):
@@ -51,6 +55,8 @@ _NAMES = {
     "skt": Names("skt", "skin_temperature", "surface_temperature"),
     "sst": Names("sst", "sea_surface_temperature", "sea_surface_temperature"),
     "lsm": Names("lsm", "land_sea_mask", "land_area_fraction"),
+    "ci": Names("siconc", "sea_ice_cover", "sea_ice_area_fraction"),
+    "tcw": Names("tcw", "total_column_water", "atmosphere_mass_content_of_water"),
     "tcc": Names("tcc", "total_cloud_cover", "cloud_area_fraction"),
     "tcwv": Names("tcwv", "total_column_water_vapour", "atmosphere_mass_content_of_water_vapor"),
     "tp": Names("tp", "total_precipitation", "lwe_thickness_of_precipitation_amount"),
@@ -95,8 +101,7 @@ def field_attributes(field: Variable) -> dict[str, Any]:
     if standard := names(field).standard:
         attributes["standard_name"] = standard
     if field.aggregation:
-        covers = "from the start of the forecast" if field.aggregation == "sum" else "over the last `window`"
-        attributes |= {"cell_methods": CELL_METHODS[field.aggregation], "comment": f"Taken {covers}."}
+        attributes |= _AGGREGATION_ATTRIBUTES[field.aggregation]
     return attributes
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tcw_plugin.data.source import Values
-from tcw_plugin.data.variables import Variable
-
-GRAVITY = 9.80665
+from tcw_plugin.data.units import GRAVITY
+from tcw_plugin.data.variables import Variable, join_name
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,7 @@ def recipes(variables: Sequence[Variable]) -> dict[str, Recipe]:
 
 
 def _beside(field: Variable, param: str, units: str, long_name: str) -> Variable:
-    name = param + field.name.removeprefix(field.param)
-    return replace(field, name=name, param=param, units=units, long_name=long_name)
+    return replace(field, name=join_name(param, field.level), param=param, units=units, long_name=long_name)
 
 
 def _relative_humidity_at(level: float) -> Callable[[Values, Values], Values]:

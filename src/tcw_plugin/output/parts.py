@@ -14,7 +14,7 @@ from tcw_plugin.forecasting.frames import Outline
 T = TypeVar("T")
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
-_PLACEHOLDERS = ("date", "step", "member")
+PLACEHOLDERS = ("date", "step", "member")
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ def split(pattern: str | Path, outline: Outline) -> list[Part]:
     text = str(pattern)
     used = _PLACEHOLDER.findall(text)
     for word in used:
-        if word not in _PLACEHOLDERS:
+        if word not in PLACEHOLDERS:
             raise TcwError(
                 f"{text} holds {{{word}}}, but only {{date}}, {{step}} and {{member}} can be filled in. "
-                + suggestion(word.partition(":")[0], _PLACEHOLDERS)
+                + suggestion(word.partition(":")[0], PLACEHOLDERS)
             )
     if len(set(outline.starts)) < len(outline.starts):
         raise TcwError("A start date is given twice. Give each --date once.")

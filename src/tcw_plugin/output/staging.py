@@ -20,9 +20,9 @@ def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path
             drafts = {path: first_draft.with_name(f"partial-{n}") for n, path in enumerate(others)}
             yield {first: first_draft, **drafts}
             # Whatever is slow or may fail comes before the first file shows.
-            for path, draft in drafts.items():
+            flush([first_draft, *drafts.values()])
+            for path in paths:
                 refuse_existing(path, overwrite)
-                _flush(draft)
             for path, draft in drafts.items():
                 with atomic_output(path, overwrite) as beside_path:
                     shutil.move(draft, beside_path)
@@ -30,7 +30,8 @@ def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path
         undo.pop_all()
 
 
-def _flush(draft: Path) -> None:
-    if draft.is_file():
+def flush(drafts: Sequence[Path]) -> None:
+    """Wait until these files are on the disk."""
+    for draft in filter(Path.is_file, drafts):
         with draft.open("r+b") as file:
             os.fsync(file.fileno())

@@ -1,6 +1,7 @@
 """Zarr in WeatherBench 2's forecast layout: (time, prediction_timedelta, number, level, grid)."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
@@ -12,7 +13,7 @@ from tcw_plugin.output.parts import Part
 from tcw_plugin.output.subset import refuse_infinite
 
 _TIME_AXES = ("time", "prediction_timedelta")
-_COMPRESSOR = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+_COMPRESSOR: dict[str, Any] = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 
 
 class ZarrWriter:
@@ -70,13 +71,13 @@ class ZarrWriter:
             auxiliary.append("window")
         for stack in self._stacks:
             outer = [*_TIME_AXES, *(["number"] if self._outline.members else [])]
-            attributes = cf.field_attributes(stack.field)
+            described = cf.field_attributes(stack.field)
             if auxiliary:
-                attributes["coordinates"] = " ".join(auxiliary)
+                described["coordinates"] = " ".join(auxiliary)
             if stack.levels:
                 outer.append("level")
-                attributes["levels"] = stack.levels
-            define(cf.names(stack.field).weatherbench, outer, cf.grid_axes(self._outline.grid), attributes)
+                described["levels"] = stack.levels
+            define(cf.names(stack.field).weatherbench, outer, cf.grid_axes(self._outline.grid), described)
         zarr.consolidate_metadata(draft, zarr_format=2)
 
     def _coordinates(self, part: Part) -> dict[str, cf.Coordinate]:

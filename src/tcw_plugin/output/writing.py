@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
+from contextlib import closing
 from itertools import product
 from pathlib import Path
 from typing import Protocol
@@ -13,11 +13,14 @@ from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.formats import format_of, is_zarr
 from tcw_plugin.output.grib.writer import GribWriter
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
+from tcw_plugin.output.overlap import overlapped
 from tcw_plugin.output.parts import Part, split
-from tcw_plugin.output.staging import staged_outputs
+from tcw_plugin.output.staging import flush, staged_outputs
 from tcw_plugin.output.subset import Subset, as_outlined
 
 __all__ = ["OutputOptions", "write_forecast"]
+
+_WORTH_FLUSHING = 2**23  # bytes in a frame; smaller ones go to the disk together, at the end
 
 
 class Writer(Protocol):
@@ -47,12 +50,16 @@ def write_forecast(
 
     with staged_outputs(paths, options.overwrite) as drafts:
 
-        def write(whole: Frame) -> None:
-            frame = subset(whole)
-            for part in holders[frame.start, frame.lead]:
+        def write(whole: Frame) -> list[Path]:
+            frame, holding = subset(whole), holders[whole.start, whole.lead]
+            for part in holding:
                 writer.append(drafts[part.path], part, frame)
+            return [drafts[part.path] for part in holding] if frame.values.nbytes > _WORTH_FLUSHING else []
 
-        _one_behind(as_outlined(outline, frames), write)
+        # The model, the encoder and the disk each work on their own frame.
+        with closing(overlapped(write, as_outlined(outline, frames))) as written:
+            for _ in overlapped(flush, written):
+                pass
     return paths
 
 
@@ -75,15 +82,3 @@ def _refuse_to_replace_other_folder(path: Path) -> None:
     # Unlike Path.is_dir, this leaves a bad name to be reported when the file is made.
     if os.path.isdir(path) and not (format_of(path) == "Zarr" and is_zarr(path)):  # noqa: PTH112
         raise TcwError(f"{path} is a folder that tcw will not replace. Choose another --out.")
-
-
-def _one_behind(frames: Iterable[Frame], write: Callable[[Frame], None]) -> None:
-    """Write each frame in a thread while the next is computed. At most two are in memory."""
-    with ThreadPoolExecutor(1, thread_name_prefix="tcw-write") as thread:
-        writing = None
-        for frame in frames:
-            if writing:
-                writing.result()
-            writing = thread.submit(write, frame)
-        if writing:
-            writing.result()

@@ -44,7 +44,19 @@ CODES = {
     "skt": Code((0, 0, 17)),
     "sst": Code((10, 3, 0)),
     "lsm": Code((2, 0, 0)),
+    "ci": Code((10, 2, 0)),
+    "sdor": Code((0, 3, 20)),
+    "slor": Code((0, 3, 22)),
+    "slt": Code((2, 3, 0)),
+    "tcc": Code((0, 6, 1), second_surface=TOP_OF_ATMOSPHERE, factor=100),
+    "tcw": Code((0, 1, 51), second_surface=TOP_OF_ATMOSPHERE),
+    "tcwv": Code((0, 1, 64), second_surface=TOP_OF_ATMOSPHERE),
     "tp": Code((0, 1, 52), factor=1000),
+    "cp": Code((0, 1, 37), factor=1000),
+    "sf": Code((0, 1, 53), factor=1000),
+    "ssrd": Code((0, 4, 7)),
+    "strd": Code((0, 5, 3)),
+    "tisr": Code((0, 4, 7), TOP_OF_ATMOSPHERE),
 }
 
 
@@ -59,6 +71,6 @@ def variable_keys(field: Variable) -> dict[str, int | None]:
         "typeOfFirstFixedSurface": surface,
         "scaleFactorOfFirstFixedSurface": scale,
         "scaledValueOfFirstFixedSurface": None if place is None else round(place * 10 ** (scale or 0)),
-        "typeOfSecondFixedSurface": code.second_surface,
+        "typeOfSecondFixedSurface": code.second_surface if field.level is None else NO_SURFACE,
         **({"typeOfStatisticalProcessing": _STATISTICS[field.aggregation]} if field.aggregation else {}),
     }

@@ -3,8 +3,6 @@
 import os
 import struct
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import eccodes
 import numpy as np
@@ -12,9 +10,11 @@ import numpy as np
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.grib.codes import CODES
+from tcw_plugin.output.grib.handles import opened
 from tcw_plugin.output.grib.headers import Headers
 from tcw_plugin.output.grib.packing import MISSING, MOST_BITS, data_sections
 from tcw_plugin.output.options import OutputOptions
+from tcw_plugin.output.overlap import overlapped
 from tcw_plugin.output.subset import infinite_field
 
 Pieces = list[bytes | memoryview]  # a message, not joined, because that would copy it
@@ -33,15 +33,17 @@ class Encoder:
             raise TcwError(f"GRIB values cannot have {options.bits} bits. Choose from 1 to {MOST_BITS}.")
         self._outline, self._options = outline, options
         self._headers = Headers(outline, options.centre)
-        self._threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "tcw-pack")
+        is_large = outline.grid.size >= _SMALLEST_THREADED_GRID
+        self._threads = min(os.cpu_count() or 1, _MOST_THREADS) if is_large else 0
 
     def messages(self, frame: Frame, members: range) -> Iterator[Pieces]:
         """One for each variable of each of these members, in that order."""
-        fields = self._outline.variables
-        mapper = self._threads.map if self._outline.grid.size >= _SMALLEST_THREADED_GRID else map
-        for member in members:
-            headers = (self._headers.sections(field, frame, member) for field in fields)
-            yield from mapper(partial(self._message, frame, member), range(len(fields)), headers)
+        tasks = (
+            (member, place, self._headers.sections(field, frame, member))
+            for member in members
+            for place, field in enumerate(self._outline.variables)
+        )
+        return overlapped(lambda task: self._message(frame, *task), tasks, self._threads)
 
     def _message(self, frame: Frame, member: int, place: int, header: bytes) -> Pieces:
         field = self._outline.variables[place]
@@ -58,10 +60,7 @@ class Encoder:
 
 
 def _as_ccsds(message: bytes) -> bytes:
-    handle = eccodes.codes_new_from_message(message)
-    try:
+    with opened(message) as handle:
         eccodes.codes_set(handle, "missingValue", MISSING)
         eccodes.codes_set(handle, "packingType", "grid_ccsds")
         return eccodes.codes_get_message(handle)
-    finally:
-        eccodes.codes_release(handle)

@@ -1,0 +1,90 @@
+"""Pictures of a written forecast."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.files import atomic_output
+from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.times import DurationLike, TimeLike, format_time, parse_duration, parse_time
+from tcw_plugin.data.opening import Input, Selection, open_source
+from tcw_plugin.data.source import Values
+from tcw_plugin.output.stored.evolution import Evolution
+from tcw_plugin.output.stored.opening import stored_fields
+
+
+def plot(
+    file: str | Path,
+    out: str | Path,
+    variable: str | None = None,
+    lead: DurationLike | None = None,
+    truth: str | Path | Sequence[Input] = (),
+    *,
+    point: tuple[float, float] | None = None,
+    member: int | None = None,
+    date: TimeLike | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Draw a map at `lead` (.png), an animation up to it (.gif), or a time series at `point` (.png).
+
+    `point` is (latitude, longitude). `truth` adds the analyses, and to a map the error as well.
+    """
+    from tcw_plugin.output.plots.maps import maps
+    from tcw_plugin.output.plots.meteogram import meteogram, nearest_point
+    from tcw_plugin.output.plots.saving import plain_style, save_gif, save_png
+
+    path = Path(out).expanduser()
+    suffix = path.suffix.lower()
+    if suffix not in (".png", ".gif") or (point and suffix == ".gif"):
+        raise TcwError(f"Cannot draw {path}. End --out in .png, or in .gif for an animated map.")
+    if path.is_dir():
+        raise TcwError(f"{path} is a folder. Choose another --out.")
+    last = None if lead is None else parse_duration(lead)
+    start = None if date is None else parse_time(date)
+
+    with atomic_output(path, overwrite) as draft, plain_style():
+        forecast = Evolution(stored_fields(file), variable, start, member)
+        leads = forecast.leads_up_to(last)
+        if last is not None and suffix == ".png" and not point:
+            leads = [last]
+        inputs = [truth] if isinstance(truth, str | Path) else truth
+        verified, read_truth = _truth(inputs, forecast, leads) if inputs else (leads, None)
+        if point:
+            place = nearest_point(forecast.grid, *point)
+            observed = {each: read_truth(each)[place] for each in verified} if read_truth else {}
+            save_png(meteogram(forecast, leads, place, observed), draft)
+        elif suffix == ".png":
+            save_png(next(maps(forecast, verified[-1:], read_truth)), draft)
+        else:
+            with progress_bar() as bar:
+                figures = maps(forecast, verified, read_truth)
+                save_gif(bar.track(figures, len(verified), description="Drawing"), draft)
+    return path
+
+
+def _truth(
+    inputs: Sequence[Input], forecast: Evolution, leads: list[timedelta]
+) -> tuple[list[timedelta], Callable[[timedelta], Values]]:
+    """The leads that the analyses cover, and a reader of them by lead."""
+    name = forecast.variable.name
+    source = open_source(inputs, Selection(variables=(name,), grid=forecast.grid))
+    held = set(source.times([name]).tolist())
+    covered = [lead for lead in leads if forecast.start + lead in held or name in source.statics]
+    if not covered:
+        raise source.absent(name, forecast.start + leads[-1])
+    if len(covered) < len(leads):
+        last = format_time(forecast.start + covered[-1])
+        log.info("The truth covers %d of %d leads, the last at %s.", len(covered), len(leads), last)
+
+    def read(lead: timedelta) -> Values:
+        time, window = forecast.start + lead, forecast.window(lead)
+        if not forecast.variable.aggregation:
+            return source.read(time, [name])[0]
+        if window:
+            return source.read_window(time, window, [name])[0]
+        return np.full(forecast.grid.size, 0 if forecast.variable.aggregation == "sum" else np.nan, "f4")
+
+    return covered, read

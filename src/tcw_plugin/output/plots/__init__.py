@@ -1,0 +1,1 @@
+"""Pictures of a forecast. Nothing here needs a display or a network."""

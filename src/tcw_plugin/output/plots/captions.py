@@ -1,0 +1,41 @@
+"""The words on a picture."""
+
+from datetime import datetime, timedelta
+
+from tcw_plugin.base.times import format_duration
+from tcw_plugin.data.variables import Variable
+from tcw_plugin.output.stored.evolution import Evolution
+
+
+def headline(forecast: Evolution) -> str:
+    members = forecast.members
+    words = _quantity(forecast.variable)
+    if members != [None]:
+        words += f", member {members[0]}" if len(members) == 1 else f", mean of {len(members)} members"
+    return f"Simulated atmosphere: {words}" if forecast.simulated else words
+
+
+def timing(forecast: Evolution, lead: timedelta) -> str:
+    words = f"Start {moment(forecast.start)}  +{format_duration(lead)}  valid {moment(forecast.start + lead)}"
+    if forecast.variable.aggregation:
+        words += f", over {format_duration(forecast.window(lead))}"
+    return words
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def latitude_text(degrees: float) -> str:
+    return f"{abs(round(degrees, 2)):g}°" + ("N" if degrees > 0 else "S" if degrees < 0 else "")
+
+
+def longitude_text(degrees: float) -> str:
+    east = round((degrees + 180) % 360 - 180, 2)
+    return f"{abs(east):g}°" + ("" if east in (0, -180) else "E" if east > 0 else "W")
+
+
+def _quantity(field: Variable) -> str:
+    if field.param == "z":
+        return "Surface height" if field.level is None else f"Geopotential height at {field.level:g} hPa"
+    return field.long_name if field.level is None else f"{field.long_name} at {field.level:g} hPa"

@@ -1,0 +1,55 @@
+"""A forecast through time at one place."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.grid.grid import TOLERANCE, Grid
+from tcw_plugin.output.plots.captions import headline, latitude_text, longitude_text, moment
+from tcw_plugin.output.plots.styles import style_of
+from tcw_plugin.output.stored.evolution import Evolution
+
+_BLUE = "#1f66ac"
+
+
+def nearest_point(grid: Grid, latitude: float, longitude: float) -> int:
+    if not (abs(latitude) <= 90 and abs(longitude) <= 360):
+        raise TcwError(f"{latitude:g},{longitude:g} is not a place. Give latitude,longitude, as 51.5,-0.1.")
+    row = int(np.abs(grid.row_latitudes - latitude).argmin())
+    points = grid.row_starts[row] + np.arange(grid.row_lengths[row])
+    distances = np.abs((grid.longitudes[points] - longitude + 180) % 360 - 180)
+    is_beside = distances.min() > grid.row_spacings[row] / 2 + TOLERANCE
+    if is_beside or not grid.row_bounds[-1] <= latitude <= grid.row_bounds[0]:
+        raise TcwError(f"{latitude:g},{longitude:g} (latitude,longitude) lies outside the forecast, on {grid}.")
+    return int(points[distances.argmin()])
+
+
+def meteogram(forecast: Evolution, leads: Sequence[timedelta], point: int, truth: Mapping[timedelta, float]) -> Figure:
+    style = style_of(forecast.variable)
+    place = f"{latitude_text(forecast.grid.latitudes[point])} {longitude_text(forecast.grid.longitudes[point])}"
+    members = style.shown([forecast.at_point(lead, point) for lead in leads])
+    if np.isnan(members).all():
+        raise TcwError(f"{forecast.variable.name} is missing at {place}. Choose another --point.")
+    times = date2num([forecast.start + lead for lead in leads])
+
+    figure = Figure((9, 4.2), layout="constrained")
+    axes = figure.subplots()
+    is_ensemble = len(forecast.members) > 1
+    if is_ensemble:
+        axes.plot(times, members, color=_BLUE, alpha=0.35, linewidth=0.8)[0].set_label("Members")
+    axes.plot(times, members.mean(axis=1), ".-", color=_BLUE, label="Mean" if is_ensemble else "Forecast")
+    if truth:
+        observed = date2num([forecast.start + lead for lead in truth])
+        axes.plot(observed, style.shown(list(truth.values())), "o", color="black", markersize=4, label="Truth")
+    axes.set_title(f"{headline(forecast)}\n{place} (nearest grid point), start {moment(forecast.start)}", fontsize=11)
+    axes.set(xlabel="Valid time (UTC)", ylabel=style.units)
+    axes.xaxis.set_major_locator(locator := AutoDateLocator())
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    return figure

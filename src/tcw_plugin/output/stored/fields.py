@@ -1,0 +1,25 @@
+"""One field of a written forecast."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from tcw_plugin.data.source import Values
+from tcw_plugin.data.variables import Variable
+from tcw_plugin.grid.grid import Grid
+
+
+@dataclass(frozen=True)
+class StoredField:
+    variable: Variable  # `gh` is read as `z`
+    grid: Grid
+    start: datetime
+    lead: timedelta
+    window: timedelta  # what an accumulation or extreme covers
+    member: int | None
+    simulated: bool
+    load: Callable[[], Values]  # in tcw's units
+
+    @property
+    def valid_time(self) -> datetime:
+        return self.start + self.lead
