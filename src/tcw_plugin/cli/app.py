@@ -10,7 +10,9 @@ from tcw_plugin.cli.components import components
 from tcw_plugin.cli.demo import demo
 from tcw_plugin.cli.evaluate import evaluate
 from tcw_plugin.cli.forecast import forecast
+from tcw_plugin.cli.inspect import inspect
 from tcw_plugin.cli.plot import plot
+from tcw_plugin.cli.prepare import prepare
 from tcw_plugin.cli.train import train
 
 app = Typer(
@@ -20,7 +22,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, train, forecast, evaluate, plot, components):
+for command in (demo, inspect, prepare, train, forecast, evaluate, plot, components):
     app.command()(command)
 
 

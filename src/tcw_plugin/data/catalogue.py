@@ -1,6 +1,7 @@
 """Any mix of files and stores as one Source, which reads a field when it is asked for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -13,8 +14,9 @@ from tcw_plugin.data.intervals import Piece
 from tcw_plugin.data.readers.series import UNDATED, Found
 from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.source import COMBINE, AbsentFieldError, Source, Values
-from tcw_plugin.data.timeline import common_times, distinct_times, time_axis
+from tcw_plugin.data.timeline import common_times, coverage, distinct_times, time_axis
 from tcw_plugin.data.track import Track
+from tcw_plugin.data.variables import canonical_name
 
 _EPOCH = datetime(1970, 1, 1)
 _NO_TIME = int(UNDATED.view(np.int64)[0])
@@ -41,10 +43,46 @@ class Catalogue(Source):
         ends = self._times[name]
         whole = [self._cover(name, end, self.frequency) is not None for end in ends.view(np.int64).tolist()]
         self._times[name] = ends[np.array(whole, bool)]
-        is_asked_for = selection.variables is not None or selection.frequency is not None
-        if not any(whole) and not is_asked_for and self._times.keys() - self.statics - {name}:
-            log.warning(f"Left out: {self.why_never(name)}")
-            del self.variables[name], self.tracks[name], self._times[name]
+        if selection.variables is None:
+            is_required = selection.frequency is not None or self._times.keys() == {name}
+        else:
+            is_required = name in map(canonical_name, selection.variables)
+        if not any(whole) and not is_required:
+            self._leave_out(name, self.why_never(name))
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        log.warning(f"Left out: {reason}")
+        del self.variables[name], self.tracks[name], self._times[name]
+
+    def drop_empty(self) -> None:
+        """Leave out the variables that seem to have no values at all."""
+        for name, times in list(self._times.items()):
+            if (
+                len(times)
+                and len(self._times) > 1
+                and not any(self._has_values(name, times[at]) for at in (0, len(times) // 2, -1))
+            ):
+                self._leave_out(name, f"{name} has no values at its first, middle or last time.")
+
+    def _has_values(self, name: str, time: np.datetime64) -> bool:
+        with suppress(AbsentFieldError):
+            return bool(self.read(time.item(), [name]).size)
+        return False
+
+    def complete_times(self) -> Times:
+        """The times to store or train on. Refuses input that has none, and reports times that are lost."""
+        if not self._times:
+            raise TcwError(f"The input has only static fields: {listing(self.variables)}. Add fields with dates.")
+        times = self.instant_times()
+        for name, own in self._times.items():
+            if self.variables[name].aggregation and not len(own):
+                raise TcwError(self.why_never(name))
+        instants = {name: own for name, own in self._times.items() if not self.variables[name].aggregation}
+        if not len(times):
+            raise TcwError(f"The variables share no time: {coverage(self._times)}. Choose with --variables.")
+        if any(len(own) > len(times) for own in instants.values()):
+            log.warning(f"Only the {len(times)} times that all variables share are used: {coverage(instants)}.")
+        return times
 
     def why_never(self, name: str) -> str:
         """Why an accumulation or extreme can be read at no time."""
@@ -65,12 +103,14 @@ class Catalogue(Source):
         return all(part.random_access and part.grid == self.grid for part in varying)
 
     def times(self, names: Sequence[str]) -> Times:
-        self._refuse_unknown(names)
-        return common_times([self._times[name] for name in names if name in self._times] or self._instants())
+        self.require(names)
+        own = [self._times[name] for name in names if name not in self.statics]
+        return common_times(own) if own else self.instant_times()
 
-    def _instants(self) -> list[Times]:
+    def instant_times(self) -> Times:
+        """The times that have every instantaneous variable. An accumulation may be absent at some."""
         instants = [times for name, times in self._times.items() if not self.variables[name].aggregation]
-        return instants or list(self._times.values())
+        return common_times(instants or list(self._times.values()))
 
     def read(self, time: datetime, names: Sequence[str]) -> Values:
         return self._read(time, self.frequency, names)
@@ -79,7 +119,7 @@ class Catalogue(Source):
         return self._read(time, window, names)
 
     def _read(self, time: datetime, window: timedelta | None, names: Sequence[str]) -> Values:
-        self._refuse_unknown(names)
+        self.require(names)
         values = np.empty((len(names), self.grid.size), np.float32)
         # In order of time, so that each date of a store is decompressed once.
         plan = sorted((piece, row) for row, name in enumerate(names) for piece in self._pieces(name, time, window))
@@ -129,7 +169,3 @@ class Catalogue(Source):
         intervals = self.tracks[name].intervals
         length = intervals.shortest(end) if window is None else window // SECOND
         return intervals.cover(end - length, end) if length else None
-
-    def _refuse_unknown(self, names: Sequence[str]) -> None:
-        if unknown := [name for name in names if name not in self.variables]:
-            raise TcwError(f"The input lacks {listing(unknown)}. It has {listing(self.variables)}.")

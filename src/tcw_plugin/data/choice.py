@@ -14,7 +14,7 @@ from tcw_plugin.data.humidity import specific_humidity
 from tcw_plugin.data.readers.series import UNDATED, Found, Series, Unusable
 from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.track import agree
-from tcw_plugin.data.variables import INVARIANT, canonical_name, split_name
+from tcw_plugin.data.variables import INVARIANT, by_param_and_level, canonical_name, split_name
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.regrid import covers, is_coarser, spaced_grid
 
@@ -37,7 +37,7 @@ def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
 
 
 def _names(available: Chosen, unusable: list[Unusable], selection: Selection) -> list[str]:
-    everything = sorted(available, key=lambda name: (split_name(name)[0], split_name(name)[1] or 0))
+    everything = sorted(available, key=by_param_and_level)
     required = everything if selection.variables is None else list(map(canonical_name, selection.variables))
     wanted = list(dict.fromkeys([*required, *map(canonical_name, selection.optional)]))
     for name in wanted:
@@ -47,15 +47,26 @@ def _names(available: Chosen, unusable: list[Unusable], selection: Selection) ->
         raise TcwError(_missing_message(missing, everything, unusable))
     names = [name for name in wanted if name in available]
     if not names:
-        reasons = " ".join(map(str, _one_per_reason(unusable)[:3]))
+        reasons = " ".join(left_out(unusable)[:3])
         raise TcwError(f"The input has no usable variable. {reasons or 'It needs latitudes and longitudes.'}")
     relevant = unusable if selection.variables is None else _concerning(names, unusable)
     if mendable := [item for item in relevant if item.mendable]:
-        raise TcwError(" ".join(map(str, mendable[:3])) + " Or choose other variables with --variables.")
-    for example in _one_per_reason(relevant):
-        others = {item.name for item in relevant if item.reason == example.reason} - {example.name}
-        log.warning(f"Left out: {example}" + (f" So too: {listing(sorted(others), most=6)}." if others else ""))
+        raise TcwError(" ".join(left_out(mendable)[:3]) + " Or choose other variables with --variables.")
+    for line in left_out(relevant):
+        log.warning(f"Left out: {line}")
     return names
+
+
+def left_out(unusable: list[Unusable]) -> list[str]:
+    """One sentence for each reason."""
+    by_reason = defaultdict(list)
+    for item in unusable:
+        by_reason[item.reason].append(item)
+    lines = []
+    for example, *others in by_reason.values():
+        names = sorted({item.name for item in others} - {example.name})
+        lines.append(str(example) + (f" So too: {listing(names, most=6)}." if names else ""))
+    return lines
 
 
 def _concerning(names: list[str], unusable: list[Unusable], any_level: bool = False) -> list[Unusable]:
@@ -63,12 +74,8 @@ def _concerning(names: list[str], unusable: list[Unusable], any_level: bool = Fa
     return [item for item in unusable if item.name in names or (item.name in params and (any_level or item.mendable))]
 
 
-def _one_per_reason(unusable: list[Unusable]) -> list[Unusable]:
-    return list({item.reason: item for item in reversed(unusable)}.values())
-
-
 def _missing_message(missing: list[str], held: list[str], unusable: list[Unusable]) -> str:
-    hints = [str(item) for item in _one_per_reason(_concerning(missing, unusable, any_level=True))[:3]]
+    hints = left_out(_concerning(missing, unusable, any_level=True))[:3]
     if any(split_name(name)[0] in ("gh", "orog") for name in missing):
         hints.append("Heights are read as the geopotential z.")
     elif len(missing) == 1 and (nearest := get_close_matches(missing[0], held, n=1)):

@@ -59,6 +59,10 @@ class Source(ABC):
                 COMBINE[kind](values[row], field, out=values[row])
         return values
 
+    def require(self, names: Sequence[str]) -> None:
+        if unknown := [name for name in names if name not in self.variables]:
+            raise TcwError(f"The input lacks {listing(unknown)}. It has {listing(self.variables)}.")
+
     def absent(self, name: str, time: datetime) -> AbsentFieldError:
         """The error for a time at which a variable cannot be read."""
         times = self.times([name])

@@ -1,12 +1,13 @@
 """Times that variables share, their frequency and their gaps."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import reduce
 
 import numpy as np
 
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
 from tcw_plugin.data.readers.series import Series
 from tcw_plugin.data.selection import Selection
@@ -58,3 +59,12 @@ def gaps(times: Times, frequency: timedelta | None) -> list[str]:
     step = np.timedelta64(frequency, "s")
     runs = ((times[before] + step, times[before + 1] - step) for before in np.flatnonzero(np.diff(times) > step))
     return [format_time(first) + ("" if first == last else f" to {format_time(last)}") for first, last in runs]
+
+
+def coverage(each: dict[str, Times]) -> str:
+    """In words, which variables have how many times, and when."""
+    groups = defaultdict(list)
+    for name, times in each.items():
+        period = f" from {format_time(times[0])} to {format_time(times[-1])}" if len(times) else ""
+        groups[f"{len(times)}{period}"].append(name)
+    return "; ".join(f"{listing(names, most=4)} has {held}" for held, names in list(groups.items())[:6])

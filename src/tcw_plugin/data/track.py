@@ -43,6 +43,11 @@ class Track:
         )
         return Intervals(spans, can_subtract=self.variable.aggregation == "sum")
 
+    def repeated_times(self) -> Times:
+        """The times at which an instant has several copies."""
+        repeats = self._ends[1:][self._ends[1:] == self._ends[:-1]]
+        return repeats[: 0 if self.variable.aggregation else None].view("datetime64[s]")
+
     def field(self, start: int, end: int) -> Values:
         """The best copy that has values, after checking that the copies of its rank agree."""
         copies = self._copies(start, end)

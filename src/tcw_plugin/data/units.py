@@ -44,6 +44,14 @@ _CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
 }
 
 
+_PLAUSIBLE = {
+    **dict.fromkeys(("t", "2t", "2d", "skt", "sst", "mx2t", "mn2t"), (100, 400)),
+    **dict.fromkeys(("msl", "sp"), (2e4, 1.2e5)),
+    "q": (-0.01, 0.1),
+    "tp": (-0.01, 5),
+}
+
+
 class UnitsError(TcwError):
     """A variable that tcw knows, in units that it does not."""
 
@@ -80,6 +88,17 @@ def identify(
             return Conversion(known, scale, offset)
     found = f"has the unknown units '{units}'" if units else "has no units"
     raise UnitsError(f"{found}. Set its `units` attribute to the right one of: {', '.join(options)}")
+
+
+def implausible(field: Variable, minimum: float, maximum: float) -> str | None:
+    """A warning if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
+    low, high = _PLAUSIBLE.get(field.param, (-np.inf, np.inf))
+    if low <= minimum and maximum <= high:
+        return None
+    return (
+        f"{field.name} runs from {minimum:.6g} to {maximum:.6g}, which is not plausible in {field.units}. "
+        "Check its `units` attribute and its marker of missing values."
+    )
 
 
 def hectopascals(units: str) -> float | None:

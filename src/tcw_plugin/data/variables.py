@@ -111,6 +111,12 @@ def split_name(name: str) -> tuple[str, float | None]:
     return (match[1], float(match[2])) if match else (name, None)
 
 
+def by_param_and_level(name: str) -> tuple[str, float]:
+    """A sort key that puts z_50 before z_100."""
+    param, level = split_name(name)
+    return param, level or 0
+
+
 def is_known(name: str) -> bool:
     """Whether tcw has units of its own for this variable. Any other keeps those of its file."""
     return split_name(name)[0] in _PARAMS

@@ -6,6 +6,7 @@ millions of fields cannot afford, and it does not follow `expver` or steps to a 
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf_axes import find, horizontal, pressures, valid_times
 from tcw_plugin.data.readers.cf_blocks import Blocks
 from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_monthly
-from tcw_plugin.data.readers.series import UNDATED, Found, Layout, Series, Unusable
+from tcw_plugin.data.readers.series import UNDATED, Found, Layout, Series, Unusable, rank
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError
 from tcw_plugin.data.variables import split_name
@@ -52,7 +53,14 @@ def _check_classic_length(path: Path) -> None:
 
 
 def read_zarr(location: str) -> list[Found]:
-    dataset = xr.open_dataset(location, engine="zarr", cache=False, decode_timedelta=False)
+    try:
+        # A server cannot list the arrays of a store, so there only consolidated metadata will do.
+        consolidated = "://" in location
+        dataset = xr.open_dataset(
+            location, engine="zarr", consolidated=consolidated, cache=False, decode_timedelta=False
+        )
+    except Exception as error:  # each file system has its own
+        raise TcwError(f"Could not open {location} with xarray: {error}") from error
     return list(read_dataset(dataset, location))
 
 
@@ -83,62 +91,76 @@ class _Loader:
 
 
 def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, is_netcdf: bool) -> Iterator[Series]:
-    plane = horizontal(array)
-    if plane is None:
+    """One series for each level, member and version of ERA5."""
+    if find(array, "latitude") is None or find(array, "longitude") is None:
         return
-    valid, levels, member, expver = (
-        valid_times(array),
-        pressures(array),
-        *(find(array, r) for r in ("member", "expver")),
-    )
+    levels, members, expver = pressures(array), find(array, "member"), find(array, "expver")
+    plane, valid = horizontal(array), valid_times(array)
     time_sizes = {} if valid is None else dict(valid.sizes)
     others = {dim: size for dim, size in array.sizes.items() if dim not in (*plane.dims, *time_sizes)}
-    _refuse_unknown_dimensions(others, [levels, member, expver])
-    blocks = Blocks(dataset, array.name, plane.dims, tuple(time_sizes), origin, is_netcdf)
+    _refuse_unknown_dimensions(others, [levels, members, expver])
     times = UNDATED if valid is None else valid.values.ravel().astype("datetime64[s]")
     refuse_monthly(times)
-    everywhere = np.arange(len(times))
-
-    def along_time(coordinate: xr.Variable, place: dict[Hashable, int]) -> np.ndarray:
-        return coordinate.to_base_variable().isel(place, missing_dims="ignore").set_dims(time_sizes).values.ravel()
-
+    blocks = Blocks(dataset, array.name, plane.dims, tuple(time_sizes), origin, is_netcdf)
+    positions = np.arange(len(times))
+    is_height = split_name(array_name(array))[0] in HEIGHTS
     for indices in np.ndindex(*others.values()):
         place = dict(zip(others, indices, strict=True))
-        level = None if levels is None else float(along_time(levels, place)[0])
+        along_time = partial(_along, time_sizes, place)
+        level = None if levels is None else _single(levels, place, "level")
         conversion = recognise(array, level, is_scalar_level=levels is None or levels.ndim == 0)
         starts = None
         if conversion.variable.aggregation:
             if valid is None:
                 raise TcwError("has no time. Give it a time coordinate")
-            starts = times - along_time(interval_lengths(dataset, array, plane.layout.grid), place)
+            lengths = along_time(interval_lengths(dataset, array, plane.layout.grid))
+            starts = (times - lengths).astype("datetime64[s]")
         step = abs(float(array.encoding.get("scale_factor", 0))) * conversion.scale
-        is_height = split_name(array_name(array))[0] in HEIGHTS
-        preliminary = (
-            np.zeros(1, bool)
-            if expver is None
-            else np.isin(along_time(expver, place).astype(str), ("5", "5.0", "0005"))
-        )
-        for is_preliminary in np.unique(preliminary):
-            is_whole = (preliminary == is_preliminary).all()
-            part = slice(None) if is_whole else preliminary == is_preliminary
+        for is_preliminary, part in _versions(None if expver is None else along_time(expver)):
             yield Series(
                 conversion.variable,
                 origin,
                 plane.layout.grid,
-                times if is_whole else times[part],
-                _Loader(blocks, plane.layout, conversion, place, time_sizes, everywhere[part]),
-                precision=lambda _, step=step: step,  # type: ignore[misc]
-                starts=None if starts is None else starts[part].astype("datetime64[s]"),
-                member=None if member is None else _member_number(along_time(member, place)[0], member, place),
-                rank=2 * int(is_preliminary) + is_height,
-                simulated=str(dataset.attrs.get("simulated", "")).lower() in ("true", "1"),
+                UNDATED if valid is None else times[part],
+                _Loader(blocks, plane.layout, conversion, place, time_sizes, positions[part]),
+                precision=partial(_constant, step),
+                starts=None if starts is None else starts[part],
+                member=None if members is None else int(_single(_numbered(members), place, "member")),
+                rank=rank(is_preliminary, is_height),
+                simulated=dataset.attrs.get("simulated") == "true",
                 random_access=not is_netcdf and blocks.is_chunked_by_time and "://" not in origin,
             )
 
 
-def _member_number(label: np.generic, member: xr.Variable, place: dict[Hashable, int]) -> int:
+def _along(sizes: dict[Hashable, int], place: dict[Hashable, int], coordinate: xr.Variable) -> np.ndarray:
+    """A coordinate at one place, spread flat over the dimensions of time."""
+    return coordinate.to_base_variable().isel(place, missing_dims="ignore").set_dims(sizes).values.ravel()
+
+
+def _single(coordinate: xr.Variable, place: dict[Hashable, int], role: str) -> float:
+    values = np.unique(coordinate.values[tuple(place.get(dim, slice(None)) for dim in coordinate.dims)])
+    if len(values) > 1:
+        raise TcwError(f"has a {role} that changes with time or place. Select one first")
+    return float(values[0])
+
+
+def _numbered(members: xr.Variable) -> xr.Variable:
     """Members that have names are numbered by position."""
-    return int(label) if member.dtype.kind in "iuf" else sum(place.get(dim, 0) for dim in member.dims)
+    if members.dtype.kind in "iuf":
+        return members
+    return xr.Variable(members.dims, np.arange(members.size).reshape(members.shape))
+
+
+def _versions(expver: np.ndarray | None) -> list[tuple[bool, slice | np.ndarray]]:
+    """Which times are final ERA5, and which are the preliminary ERA5T."""
+    preliminary = np.isin(np.asarray(expver).astype(str), ("5", "5.0", "0005"))
+    if preliminary.all() or not preliminary.any():
+        return [(bool(preliminary.all()), slice(None))]
+    return [(False, ~preliminary), (True, preliminary)]
+
+
+def _constant(value: float, _: int) -> float:
+    return value
 
 
 def _refuse_unknown_dimensions(sizes: dict[Hashable, int], known: list[xr.Variable | None]) -> None:

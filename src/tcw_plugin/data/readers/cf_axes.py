@@ -53,11 +53,9 @@ class Plane:
     layout: Layout
 
 
-def horizontal(array: xr.DataArray) -> Plane | None:
-    """None for a variable that is not a field, such as a list of bounds."""
+def horizontal(array: xr.DataArray) -> Plane:
     latitude, longitude = find(array, "latitude"), find(array, "longitude")
-    if latitude is None or longitude is None:
-        return None
+    assert latitude is not None and longitude is not None
     dims = tuple(dim for dim in array.dims if dim in (*latitude.dims, *longitude.dims))
     try:
         return Plane(dims, _layout(latitude, longitude, dims))

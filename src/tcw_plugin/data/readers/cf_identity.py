@@ -17,7 +17,6 @@ from tcw_plugin.data.variables import (
     canonical_name,
     is_known,
     split_name,
-    variable,
 )
 from tcw_plugin.grid.grid import Grid
 
@@ -58,15 +57,10 @@ def recognise(array: xr.DataArray, level: float | None, is_scalar_level: bool) -
     if level is None and param in UPPER_AIR - {"z"}:
         raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
     units = array.attrs.get("units")
-    if units is None and "_" in str(array.name) and str(array.name).count("_") > 1 and is_known(param):
-        units = _weatherbench_units(str(array.name), param)
+    if units is None and str(array.name).startswith("total_precipitation_"):
+        units = "m"  # WeatherBench 2 states none on the totals that it derives
     long_name = str(array.attrs.get("long_name", array.name))
     return identify(param, level, None if units is None else str(units), long_name, _aggregation(array, param))
-
-
-def _weatherbench_units(name: str, param: str) -> str | None:
-    """WeatherBench 2 keeps ERA5's units, but does not state them on the totals that it derives."""
-    return variable(param).units if name.startswith("total_precipitation_") else None
 
 
 def _aggregation(array: xr.DataArray, param: str) -> Aggregation | None:
@@ -93,8 +87,10 @@ def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr
             return _bounded_lengths(axis, dataset.variables[name])
     lead = find(array, "lead")
     stated = array.attrs.get("accumulation_period")
-    if stated == "since start" and lead is not None:
+    if lead is not None and (stated == "since start" or "start of the forecast" in str(array.attrs.get("comment"))):
         return durations(lead)
+    if "window" in array.coords:  # tcw's own extremes
+        return durations(array.coords.variables["window"])
     if stated is not None:
         return _constant(parse_duration(str(stated)))
     if windowed := _WINDOW_IN_NAME.fullmatch(str(array.name)):

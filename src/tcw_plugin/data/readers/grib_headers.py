@@ -7,7 +7,7 @@ from typing import Any
 import eccodes
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.readers.series import MODEL_LEVELS, TIME_MEANS
+from tcw_plugin.data.readers.series import MODEL_LEVELS, TIME_MEANS, rank
 from tcw_plugin.data.units import HEIGHTS, Conversion, identify
 from tcw_plugin.data.variables import UPPER_AIR, Aggregation, canonical_name, join_name
 
@@ -62,9 +62,8 @@ def read_header(handle: int, reference: datetime) -> Header:
     window = _window(handle, conversion.variable.aggregation, lead)
     preliminary = _get(handle, "experimentVersionNumber") == "0005"
     marks = _get(handle, "generatingProcessIdentifier", int), _get(handle, "productionStatusOfProcessedData", int)
-    # Where a file has both z and gh, z is the original.
-    rank = 2 * preliminary + (param in HEIGHTS)
-    return Header(conversion, lead, window, _get(handle, "number", int), rank, simulated=marks == (254, 2))
+    order = rank(preliminary, is_height=param in HEIGHTS)
+    return Header(conversion, lead, window, _get(handle, "number", int), order, simulated=marks == (254, 2))
 
 
 def _param(handle: int) -> str:

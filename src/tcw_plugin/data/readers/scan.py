@@ -61,7 +61,7 @@ def _read_zarr(location: str) -> list[Found]:
 
     group = open_group(location)
     if "data" in group and "dates" in group:
-        return list(read_store(group, location))
+        return read_store(group, location)
     from tcw_plugin.data.readers.cf import read_zarr
 
     return read_zarr(location)

@@ -35,7 +35,7 @@ class Series:
     precision: Callable[[int], float] = lambda _: 0.0  # the step between packed values
     starts: Times | None = None  # where the interval of each accumulation or extreme begins
     member: int | None = None
-    rank: int = 0  # of two fields for one time the lower rank is used: final ERA5 before ERA5T
+    rank: int = 0  # of two fields for one time the lower rank is used
     simulated: bool = False
     random_access: bool = False  # whether training can read it where it lies
 
@@ -58,6 +58,11 @@ class Unusable:
 
 
 Found = Series | Unusable
+
+
+def rank(is_preliminary: bool, is_height: bool) -> int:
+    """Final ERA5 goes before ERA5T, and geopotential before the height that was made from it."""
+    return 2 * is_preliminary + is_height
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tcw_plugin.cli.options import Inputs, Member, Overwrite
+
+
+def prepare(
+    paths: Inputs,
+    out: Annotated[Path, Option(metavar="STORE.zarr", help="The store to write.")],
+    variables: Annotated[
+        str | None, Option(metavar="NAMES", help="Such as msl,z_500. The default is all that are usable.")
+    ] = None,
+    start: Annotated[str | None, Option(metavar="T", help="The first time to take.")] = None,
+    end: Annotated[str | None, Option(metavar="T", help="The last time to take.")] = None,
+    frequency: Annotated[
+        str | None, Option(metavar="STEP", help="Such as 6h. Accumulations are summed over it.")
+    ] = None,
+    grid: Annotated[float | None, Option(metavar="DEGREES", help="Regrid to this spacing.")] = None,
+    member: Member = None,
+    overwrite: Overwrite = False,
+    append: Annotated[bool, Option("--append", help="Add later dates to the store.")] = False,
+) -> None:
+    """Write data as a Zarr store in Anemoi's layout. Run it again to finish after an interruption."""
+    from tcw_plugin.api import data
+
+    store = data.prepare(
+        paths,
+        out,
+        variables=variables,
+        start=start,
+        end=end,
+        frequency=frequency,
+        grid=grid,
+        member=member,
+        overwrite=overwrite,
+        append=append,
+    )
+    print(store)

@@ -1,0 +1,129 @@
+"""From inputs to a store: a new one, more dates for an old one, or an entry of the implicit cache."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.files import refuse_existing
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import format_duration, format_time
+from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.readers.locations import Input, container, fingerprint, is_dataset, locate
+from tcw_plugin.data.readers.scan import scan
+from tcw_plugin.data.readers.series import Series
+from tcw_plugin.data.selection import Selection
+from tcw_plugin.data.store.draft import restore_replaced
+from tcw_plugin.data.store.metadata import read_contents
+from tcw_plugin.data.store.writing import write_store
+from tcw_plugin.data.timeline import spacing
+from tcw_plugin.data.variables import canonical_name
+from tcw_plugin.grid.grid import Grid
+
+# Raise this when the same files would give other values, so that older cache entries and drafts go unused.
+_READING_VERSION = 1
+
+
+def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, overwrite: bool, append: bool) -> None:
+    if overwrite and append:
+        raise TcwError("Choose one of --overwrite and --append.")
+    if path.suffix != ".zarr":
+        raise TcwError(f"A store's name ends in .zarr, and {path} does not. Choose another --out.")
+    path = path.resolve() if path.is_symlink() else path
+    restore_replaced(path)
+    refuse_existing(path, overwrite or append)
+    if path.exists() and not (path.is_dir() and container(path) == "zarr"):
+        raise TcwError(f"{path} exists and is not a Zarr store. Choose another --out.")
+    # The store may lie in the folder that it is made from.
+    locations = [item for item in locate(inputs) if not (isinstance(item, Path) and item.resolve() == path.resolve())]
+    if not locations:
+        raise TcwError(f"{path} is the only input, and cannot be its own output. Choose another --out.")
+    if append and path.exists():
+        _append(locations, selection, path)
+    else:
+        _write(Catalogue(scan(locations), selection), selection, path, _job(locations, selection))
+
+
+def cached_store(locations: list[Input], selection: Selection) -> Path | Catalogue:
+    """The cache's entry for these inputs, made if need be; or the inputs themselves, if they need none."""
+    if any(map(is_dataset, locations)):  # nothing tells whether it is the same as last time
+        return Catalogue(scan(locations), selection)
+    folder = Path(os.environ.get("TCW_CACHE") or user_cache_path("tcw")).expanduser()
+    source = None
+    if any(isinstance(item, Path) and item.is_dir() for item in locations):
+        source = Catalogue(scan(locations), selection)
+        if source.is_random_access:
+            return source
+    job = _job(locations, selection)
+    path = folder / f"{job}.zarr"
+    if path.exists():
+        return path
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f"{job}.lock"):  # one process prepares, and the others wait
+            if not path.exists():
+                source = source or Catalogue(scan(locations), selection)
+                log.info(f"Preparing the data in {path}, once.")
+                _write(source, selection, path, job)
+    except OSError as error:
+        raise TcwError(f"Could not use the cache {folder}: {error.strerror}. Set TCW_CACHE to another.") from error
+    return path
+
+
+def _job(locations: list[Input], selection: Selection) -> str:
+    """A name for the work, which changes when its result could."""
+    if any(map(is_dataset, locations)):
+        return os.urandom(16).hex()
+    grid = selection.grid
+    rows = (grid.row_latitudes.tolist(), grid.row_lengths.tolist()) if isinstance(grid, Grid) else ()
+    text = repr((_READING_VERSION, selection, rows, [fingerprint(item) for item in locations]))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _write(source: Catalogue, selection: Selection, path: Path, job: str) -> None:
+    if selection.variables is None:
+        source.drop_empty()
+    times = source.complete_times()
+    windows = (source.window(name) for name, variable in source.variables.items() if variable.aggregation)
+    write_store(source, times, source.frequency or next(windows, None), path, job)
+
+
+def _append(locations: list[Input], selection: Selection, path: Path) -> None:
+    old = read_contents(path)
+    stored = [part for part in scan([path]) if isinstance(part, Series)]
+    if selection.variables is not None and set(map(canonical_name, selection.variables)) != set(old.names):
+        raise TcwError(f"{path} holds {listing(old.names)}. To append, name those or leave out --variables.")
+    if old.frequency and selection.frequency not in (None, old.frequency):
+        raise TcwError(f"{path} has a date every {format_duration(old.frequency)}. Leave out --frequency.")
+    statics = {part.variable.name: part for part in stored if part.is_undated}
+    found = [part for part in scan(locations) if isinstance(part, Series) and part.variable.name not in statics]
+    grid, frequency = stored[0].grid, old.frequency or selection.frequency
+    selection = replace(selection, variables=tuple(old.names), frequency=frequency, grid=selection.grid or grid)
+    source = Catalogue([*statics.values(), *found], selection)
+    if source.grid != grid:
+        raise TcwError(f"{path} is on {grid}, but the new dates would be on {source.grid}. Leave out --grid.")
+    if changed := [
+        part.variable.name for part in stored if part.variable.units != source.variables[part.variable.name].units
+    ]:
+        raise TcwError(f"{listing(changed)} has other units than in {path}. Convert the new files.")
+    source.simulated |= stored[0].simulated
+    times = source.complete_times()
+    earlier, later = times[times <= old.dates[-1]], times[times > old.dates[-1]]
+    if len(unplaced := np.setdiff1d(earlier, old.dates[old.present.any(axis=1)])):
+        raise TcwError(
+            f"--append adds dates after the store's last, {format_time(old.dates[-1])}, and cannot add "
+            f"{format_time(unplaced[0])}. Skip those with --start, or prepare a new store from this one and the files."
+        )
+    if not len(later):
+        log.warning(f"{path} already has every date of the input.")
+        return
+    step = spacing(np.r_[old.dates[-1:], later])
+    if frequency and step and step % frequency:
+        raise TcwError(f"The new dates do not continue those of {path}, every {format_duration(frequency)}.")
+    write_store(source, later, frequency or step, path, _job([*locations, path / ".zattrs"], selection), old)

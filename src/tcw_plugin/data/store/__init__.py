@@ -1,0 +1,1 @@
+"""Writes Zarr stores in Anemoi's dataset layout. `readers.anemoi` reads them."""

@@ -1,0 +1,65 @@
+"""A hidden folder beside the store, which outlives a kill and becomes the store in one rename."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tcw_plugin.base.errors import TcwError
+
+
+def _workplace(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def restore_replaced(path: Path) -> None:
+    """Undo a kill that fell between moving the old store away and moving the new one in."""
+    replaced = _workplace(path) / "replaced"
+    if replaced.exists() and not path.exists():
+        replaced.rename(path)
+
+
+@contextmanager
+def resumable_output(path: Path, job: str) -> Iterator[Path]:
+    """Yield the folder to build in. It keeps what an interrupted run of the same `job` left there."""
+    workplace = _workplace(path)
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+    try:
+        workplace.mkdir(parents=True, exist_ok=True)
+        with FileLock(workplace / "lock", timeout=0):
+            draft = _claim(workplace, job)
+            try:
+                yield draft
+            except TcwError as error:
+                # Bad input has to change, and then the work is void. A failed disk or network need not.
+                if not isinstance(error.__cause__, OSError):
+                    shutil.rmtree(workplace, ignore_errors=True)
+                raise
+            if path.exists():
+                path.rename(workplace / "replaced")
+            draft.rename(path)
+            shutil.rmtree(workplace, ignore_errors=True)
+    except Timeout:
+        raise TcwError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise TcwError(
+            f"Could not write {path}: {error.strerror or error}. Mend that and run the same command to go on."
+        ) from error
+    finally:
+        for folder in new_folders:
+            with suppress(OSError):  # it holds the store or the draft
+                folder.rmdir()
+
+
+def _claim(workplace: Path, job: str) -> Path:
+    draft, record = workplace / "store", workplace / "job"
+    shutil.rmtree(workplace / "replaced", ignore_errors=True)
+    if not (record.exists() and record.read_text() == job):
+        record.unlink(missing_ok=True)
+        if draft.exists():
+            shutil.rmtree(draft)
+        record.write_text(job)
+    (draft / "data").mkdir(parents=True, exist_ok=True)
+    return draft

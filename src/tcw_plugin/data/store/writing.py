@@ -1,0 +1,138 @@
+"""Streams a source into a store, a chunk per thread."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.times import Times, format_duration, format_time
+from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.memory import read_into
+from tcw_plugin.data.store.chunks import Moments, chunk_path, dates_per_chunk, load_chunk, save_chunk
+from tcw_plugin.data.store.draft import resumable_output
+from tcw_plugin.data.store.metadata import Contents, write_metadata
+from tcw_plugin.data.timeline import gaps
+from tcw_plugin.data.units import implausible
+
+MOST_DATES = 2_000_000
+_WORKING_BYTES = 1200 * 2**20
+_Result = TypeVar("_Result")
+
+
+def write_store(
+    source: Catalogue, times: Times, frequency: timedelta | None, path: Path, job: str, old: Contents | None = None
+) -> None:
+    """Write the source at these times. With `old`, the contents of the store at `path`, they follow its dates."""
+    names = list(source.variables)
+    dates = _axis(times[0] if old is None else old.dates[0], times[-1], frequency)
+    kept = 0 if old is None else len(old.dates)
+    per_chunk = dates_per_chunk(len(names), source.grid.size)
+    wanted = np.isin(dates, times)
+    present = np.zeros((len(dates), len(names)), bool)
+    numbers = np.unique(np.flatnonzero(wanted) // per_chunk).tolist()
+    with resumable_output(path, job) as draft, progress_bar() as bar:
+        moments = None
+        if old is not None:
+            present[:kept], moments = old.present, old.moments
+            _link_chunks(path, draft, [n for n in range(-(-kept // per_chunk)) if n != numbers[0]])
+        if done := sum(chunk_path(draft, number).exists() for number in numbers):
+            log.info(f"Resuming: {done} of {len(numbers)} chunks were already written.")
+        writer = _ChunkWriter(source, dates, wanted, per_chunk, kept, path, draft)
+        results = _in_parallel(writer, numbers, workers=_workers(4 * per_chunk * len(names) * source.grid.size))
+        for places, added, held in bar.track(results, len(numbers), description="Preparing"):
+            present[places], moments = held, added if moments is None else moments + added
+        assert moments is not None
+        contents = Contents(names, dates, frequency, present, moments)
+        _review(source, contents)
+        write_metadata(draft, source, contents, per_chunk)
+
+
+def _axis(first: np.datetime64, last: np.datetime64, frequency: timedelta | None) -> Times:
+    step = np.timedelta64(frequency or timedelta(seconds=1), "s")
+    if (last - first) // step >= MOST_DATES:
+        raise TcwError(
+            f"{format_time(first)} to {format_time(last)} every {format_duration(step.item())} is more than the "
+            f"limit of {MOST_DATES} dates. Choose a longer --frequency or a shorter period."
+        )
+    return first + step * np.arange((last - first) // step + 1)
+
+
+def _link_chunks(store: Path, draft: Path, numbers: list[int]) -> None:
+    """Hard links take no room, and leave the old store whole until the new one replaces it."""
+    for number in numbers:
+        if chunk_path(store, number).exists() and not chunk_path(draft, number).exists():
+            chunk_path(draft, number).hardlink_to(chunk_path(store, number))
+
+
+@dataclass(frozen=True, eq=False)
+class _ChunkWriter:
+    source: Catalogue
+    dates: Times
+    wanted: NDArray[np.bool_]
+    per_chunk: int
+    kept: int  # the number of dates in the store that is being extended
+    store: Path
+    draft: Path
+
+    def __call__(self, number: int) -> tuple[slice, Moments, NDArray[np.bool_]]:
+        """The new dates of this chunk, their moments, and which of their fields have values."""
+        names, first = list(self.source.variables), number * self.per_chunk
+        new = slice(max(first, self.kept), min(first + self.per_chunk, len(self.dates)))
+        block = np.empty((self.per_chunk, len(names), self.source.grid.size), np.float32)
+        if not load_chunk(chunk_path(self.draft, number), block):
+            if first < self.kept and not load_chunk(chunk_path(self.store, number), block):
+                raise TcwError(f"The last dates of {self.store} are damaged. Make or copy it again.")
+            for place in range(new.start, first + self.per_chunk):
+                if place < new.stop and self.wanted[place]:
+                    read_into(block[place - first], self.source, self.dates[place].item(), names)
+                else:
+                    block[place - first] = np.nan
+            save_chunk(chunk_path(self.draft, number), block)
+        moments, held = Moments.of(block[new.start - first : new.stop - first])
+        if infinite := [names[row] for row in np.flatnonzero(np.isinf(moments.squares))]:
+            when = format_time(self.dates[new.start])
+            raise TcwError(f"{listing(infinite)} has infinite values at or soon after {when}. Mend the input.")
+        return new, moments, held
+
+
+def _workers(chunk_bytes: int) -> int:
+    """Each holds a chunk and its compressed copy. ecCodes, NumPy and Blosc all release the GIL."""
+    cores = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
+    return max(1, min(cores, 16, _WORKING_BYTES // (2 * chunk_bytes)))
+
+
+def _in_parallel(work: Callable[[int], _Result], items: Sequence[int], workers: int) -> Iterator[_Result]:
+    """In order, and with few items queued, so that an error or Ctrl-C stops the work soon."""
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _review(source: Catalogue, contents: Contents) -> None:
+    """Refuse or report what only the values show."""
+    moments = contents.moments
+    if empty := [name for name, count in zip(contents.names, moments.count, strict=True) if not count]:
+        raise TcwError(f"{listing(empty)} has no values at any time. Choose other variables with --variables.")
+    for name, low, high in zip(contents.names, moments.minimum, moments.maximum, strict=True):
+        if doubt := implausible(source.variables[name], low, high):
+            log.warning(doubt)
+    instants = [not variable.aggregation for variable in source.variables.values()]
+    if holes := gaps(contents.dates[contents.present[:, instants].all(axis=1)], contents.frequency):
+        log.warning(f"The data have gaps, which no sample will cross: {listing(holes, most=5)}.")
