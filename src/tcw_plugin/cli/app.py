@@ -9,6 +9,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.cli.components import components
 from tcw_plugin.cli.demo import demo
 from tcw_plugin.cli.evaluate import evaluate
+from tcw_plugin.cli.export import export
 from tcw_plugin.cli.forecast import forecast
 from tcw_plugin.cli.inspect import inspect
 from tcw_plugin.cli.plot import plot
@@ -22,7 +23,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, prepare, train, forecast, evaluate, plot, components):
+for command in (demo, inspect, prepare, train, forecast, evaluate, plot, export, components):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""tcw inside Anemoi: the exported checkpoint, the anemoi-inference runner and the anemoi-training processor."""

@@ -1,0 +1,36 @@
+"""The runner's entry point. Anemoi imports it for every run, tcw's or not, so it loads nothing heavy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from tcw_plugin.base.errors import TcwError, suggestion
+
+if TYPE_CHECKING:
+    from tcw_plugin.anemoi.runner import TcwRunner
+
+
+class Refusal(TcwError, SystemExit):
+    """Also a SystemExit, so that Anemoi's command ends with the message and no traceback."""
+
+    def __init__(self, message: str) -> None:
+        SystemExit.__init__(self, message)
+        self.code = f"Error: {message}"
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except TcwError as error:
+        raise Refusal(str(error)) from None
+
+
+def create_runner(config: Any, steps: str | None = None, lag: str | None = None, **unknown: object) -> "TcwRunner":
+    """`steps` and `lag` come from `runner: {tcw: ...}`."""
+    from tcw_plugin.anemoi.runner import TcwRunner
+
+    with without_traceback():
+        for key in unknown:
+            raise TcwError(f"The tcw runner has no option '{key}'. {suggestion(key, ('steps', 'lag'))}")
+        return TcwRunner(config, steps, lag)

@@ -1,0 +1,138 @@
+"""The runner: Anemoi reads and writes, and tcw's rollout makes the forecast."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from anemoi.inference.checkpoint import Checkpoint
+from anemoi.inference.device import get_available_device
+from anemoi.inference.runner import Runner
+from anemoi.transform.variables import Variable
+
+from tcw_plugin.anemoi import grib
+from tcw_plugin.anemoi.entry import without_traceback
+from tcw_plugin.anemoi.export import load_exported
+from tcw_plugin.anemoi.metadata import DATASET
+from tcw_plugin.anemoi.settings import duration, refuse_conflicts
+from tcw_plugin.anemoi.states import State, StateSource, grid_order, output_state, points_of, same_points
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import ZERO, format_duration, format_time
+from tcw_plugin.data.roles import names
+from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.plan import Plan
+from tcw_plugin.forecasting.rollout import predict
+
+
+class TcwRunner(Runner):
+    def __init__(self, config: Any, steps: str | None, lag: str | None) -> None:
+        refuse_conflicts(config)
+        self.tcw = load_exported(Path(Checkpoint(config.checkpoint).path), config.device or get_available_device())
+        self._blueprint, self._steps = self.tcw.blueprint, steps
+        self._every = duration(config.output_frequency)
+        self._lag = duration(lag)
+        if self._lag and self._lag not in self._blueprint.timesteps:
+            trained = listing(map(format_duration, self._blueprint.timesteps), most=30)
+            raise TcwError(f"`lag` must be 0 or a trained step ({trained}), not {lag}.")
+        super().__init__(config)
+        self.allow_nans = True  # or GRIB gets no bitmap; the rollout refuses the NaNs that are faults
+        self.output_frequency = None  # the plan has the leads to write, and Anemoi would drop an odd last one
+
+    def execute(self) -> None:
+        """Anemoi's run from input to output."""
+        # Anemoi would insist on two states, the shortest step apart. `_previous` looks for the earlier one.
+        self.checkpoint.multi_dataset_metadata[DATASET].lagged = [ZERO]
+        with without_traceback():
+            self._plan(self.config.lead_time)  # before any data are fetched
+            super().execute()
+
+    def run(self, *, input_states: dict[str, State], lead_time: str | int | timedelta) -> Iterator[dict[str, State]]:
+        """The state at each lead after the start, with its points in the order of the input's."""
+        initial, network = input_states[DATASET], self.tcw.network
+        plan = self._plan(lead_time)
+        places = np.argsort(grid_order(initial, self._blueprint.grid))
+        states = self._initial_states(initial)
+        source = StateSource(self._blueprint, states, partial(self._forcings, initial))
+        launch = Launch(network, source, {max(states): max(states) - min(states)})
+        for prediction in predict(network, launch, plan):
+            if prediction.lead:
+                yield {DATASET: output_state(initial, self._blueprint, prediction, places)}
+
+    def create_output(self, dataset_name: str, metadata: Any) -> Any:
+        for variable in self._blueprint.roles.outputs:
+            described = dict(metadata.variables_metadata[variable.name])
+            described["mars"] = {**described["mars"], **grib.output_keys(variable, self.tcw.card.provenance.simulated)}
+            self.typed_variables.setdefault(variable.name, Variable.from_dict(variable.name, described))
+        return super().create_output(dataset_name, metadata)
+
+    def _check_state(self, dataset: str, state: State, title: str) -> None:
+        """Anemoi calls this on what it has read, before it opens any output."""
+        self._check_fields(state, title)
+        if title == "prognostics":
+            roles = self._blueprint.roles
+            grid_order(state, self._blueprint.grid)
+            grib.add_templates(state, roles.diagnostic)
+            leads = self._plan(self.config.lead_time)
+            grib.require_writable(self.outputs[dataset], state, names(roles.outputs), leads)
+
+    def _check_fields(self, state: State, title: str) -> None:
+        try:
+            super()._check_state(DATASET, state, title)
+        except ValueError as error:
+            raise TcwError(
+                f"The input is not as the model learned it. {error}. "
+                "Convert it with a pre-processor, or use `tcw forecast`, which converts units."
+            ) from None
+        grib.require_one_order(state)
+
+    def _plan(self, lead_time: str | int | timedelta) -> Plan:
+        return self.tcw.plan(duration(lead_time) or ZERO, self._every, self._steps)
+
+    def _initial_states(self, initial: State) -> dict[datetime, State]:
+        start = initial["date"]
+        if all(np.ndim(values) == 1 or len(values) == 1 for values in initial["fields"].values()):
+            return {start: initial, **self._previous(initial)}
+        if not self._lag or any(len(values) != 2 for values in initial["fields"].values()):
+            raise TcwError("Give one date of every field, or two and the runner's `lag`: how far apart they are.")
+        return {
+            time: initial | {"fields": {name: values[row] for name, values in initial["fields"].items()}}
+            for row, time in enumerate((start - self._lag, start))
+        }
+
+    def _previous(self, initial: State) -> dict[datetime, State]:
+        """As in `tcw forecast`: the latest state that is a trained step earlier, if the input has one."""
+        if self._lag == ZERO:
+            return {}
+        for lag in [self._lag] if self._lag else self._blueprint.timesteps:
+            time = initial["date"] - lag
+            if state := self._read(self.prognostics_inputs[DATASET], time, initial):
+                return {time: state}
+        if self._lag:
+            raise TcwError(f"The input has no whole state at {format_time(time)}. Add it, or change `lag`.")
+        log.warning("Forecasting from one state alone: the input has no whole state one trained step earlier.")
+        return {}
+
+    def _forcings(self, initial: State, time: datetime) -> State:
+        if state := self._read(self.dynamic_forcings_inputs[DATASET], time, initial):
+            return state
+        forcing = listing(names(self._blueprint.roles.forcing))
+        raise TcwError(f"The input lacks {forcing} at {format_time(time)}. Add the data, or shorten `lead_time`.")
+
+    def _read(self, reader: Any, time: datetime, initial: State) -> State | None:
+        """One more date from one of Anemoi's inputs, on the points of the initial state."""
+        try:
+            state = reader.create_input_state(dates=[time])
+        except ValueError as error:  # Anemoi's word for an absent field
+            log.info("Nothing usable at %s: %s", format_time(time), error)
+            return None
+        if not state["fields"]:
+            return None
+        self._check_fields(state, format_time(time))
+        if not same_points(points_of(state), points_of(initial)):
+            raise TcwError(
+                f"The input's points at {format_time(time)} differ from the start's. Bring them to one grid."
+            )
+        return state

@@ -1,0 +1,79 @@
+"""Anemoi's states as a Source, and tcw's predictions as Anemoi's states."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import ZERO, Times
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.source import Source, Values
+from tcw_plugin.forecasting.rollout import Prediction
+from tcw_plugin.grid.grid import TOLERANCE, Floats, Grid, Indices
+from tcw_plugin.model.blueprint import Blueprint
+
+# A date, flat `latitudes` and `longitudes`, and `fields`: by name, (point,) or (date, point) arrays.
+State = dict[str, Any]
+Points = tuple[Floats, Floats]
+
+
+def points_of(state: State) -> Points:
+    return state["latitudes"], state["longitudes"]
+
+
+def same_points(first: Points, second: Points) -> bool:
+    """Whether these are the same places in the same order."""
+    if np.size(first) != np.size(second):
+        return False
+    apart = np.reshape(first, (2, -1)) - np.reshape(second, (2, -1))
+    return bool(np.abs((apart + 180) % 360 - 180).max() <= TOLERANCE)
+
+
+def grid_order(state: State, grid: Grid) -> Indices:
+    """The `order` for which a field's `values[order]` lie on the model's grid."""
+    given, order = Grid.from_points(*points_of(state))
+    if given != grid or len(state["latitudes"]) != grid.size:
+        repeats = "" if len(state["latitudes"]) == given.size else " with repeated points"
+        raise TcwError(
+            f"The input is on {given}{repeats}, but the model is on {grid}. "
+            "Give Anemoi an input on the model's grid, or use `tcw forecast`, which regrids."
+        )
+    return order
+
+
+class StateSource(Source):
+    """The initial states that Anemoi has read, and the forcings that it reads on the way."""
+
+    def __init__(
+        self, blueprint: Blueprint, states: dict[datetime, State], read_forcings: Callable[[datetime], State]
+    ) -> None:
+        self.grid, self.statics, self.frequency = blueprint.grid, frozenset(), None
+        self.variables = {each.name: each for each in blueprint.roles.inputs}
+        self._prognostic = names(blueprint.roles.prognostic)
+        self._states, self._read_forcings = states, read_forcings
+        self._order = grid_order(states[max(states)], self.grid)
+
+    def times(self, names: Sequence[str]) -> Times:
+        return np.array(sorted(self._states), "datetime64[s]")
+
+    def read(self, time: datetime, names: Sequence[str]) -> Values:
+        fields = (self._states[time] if names[0] in self._prognostic else self._read_forcings(time))["fields"]
+        if wrong := [name for name in names if np.size(fields.get(name, ())) != self.grid.size]:
+            raise TcwError(f"The input state lacks {listing(wrong)}, or its {self.grid.size} points. Add them.")
+        return np.stack([np.ravel(fields[name])[self._order] for name in names], dtype=np.float32)
+
+
+def output_state(initial: State, blueprint: Blueprint, prediction: Prediction, places: Indices) -> State:
+    """The fields at one lead. `places` gives the grid point of each of the input's points."""
+    outputs, lead = blueprint.roles.outputs, prediction.lead
+    values = prediction.values[0, 0].cpu().numpy().take(places, axis=1)
+    starts = {"sum": ZERO, "max": lead - prediction.window, "min": lead - prediction.window}
+    return initial | {
+        "date": initial["date"] + lead,
+        "step": lead,
+        "previous_step": lead - prediction.window,
+        "start_steps": {each.name: starts[each.aggregation] for each in outputs if each.aggregation},
+        "fields": dict(zip(names(outputs), values, strict=True)),
+    }
