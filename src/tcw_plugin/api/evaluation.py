@@ -1,9 +1,7 @@
 """`evaluate`: a model's scores beside persistence and climatology."""
 
 import json
-import math
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,8 @@ from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.verification.baseline import Climatology
 from tcw_plugin.verification.blending import usual_leads
 from tcw_plugin.verification.cases import Truth, model_cases, scorable_starts
-from tcw_plugin.verification.scores import FORECASTERS, Scores
+from tcw_plugin.verification.scores import Scores
+from tcw_plugin.verification.summary import score_rows
 
 SCORES_NAME = "scores.json"
 
@@ -90,7 +89,7 @@ def evaluate(
         "schedule": str(schedule),
         "members": members,
         "climatology": "day of year and hour" if seasonal else "hour of day",
-        "scores": _rows(scores, [variable.units for variable in roles.outputs]),
+        "scores": score_rows(scores, roles.outputs, scores)["whole grid"],
     }
     if target:
         with atomic_output(target, overwrite) as draft:
@@ -115,24 +114,3 @@ def _periods(model: Model, source: Source, asked: Period, allow_training: bool) 
             "model. Choose --start and --end outside it, or give --allow-training-period."
         )
     return asked, sides[0] if sides else Period()
-
-
-def _rows(scores: Scores, units: Sequence[str]) -> list[dict[str, Any]]:
-    def by_forecaster(values: Sequence[float]) -> dict[str, float | None]:
-        return {name: x if math.isfinite(x) else None for name, x in zip(FORECASTERS, values, strict=True)}
-
-    rmse, acc = scores.rmse, scores.acc
-    return [
-        {
-            "variable": variable,
-            "units": units[v],
-            "lead": format_duration(lead),
-            "lead_hours": lead / timedelta(hours=1),
-            "starts": int(scores.counts[index, v]),
-            "rmse": by_forecaster(rmse[index, :, v].tolist()),
-            "acc": by_forecaster(acc[index, :, v].tolist()),
-        }
-        for v, variable in enumerate(scores.variables)
-        for index, lead in enumerate(scores.leads)
-        if scores.counts[index, v]
-    ]

@@ -1,59 +1,62 @@
-"""Scores by WeatherBench 2's definitions: cell-area weights, and the root after the mean over starts."""
+"""Scores by lead, region and variable, as running sums: memory stays flat, and ranks can add theirs up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from tcw_plugin.grid.grid import Grid
+from tcw_plugin.grid.grid import Floats, Grid
+from tcw_plugin.verification.bootstrap import Blocks
 from tcw_plugin.verification.cases import Case
-
-FORECASTERS = ("model", "persistence", "climatology")
-
-
-def start_terms(case: Case, area: Tensor) -> Tensor:
-    """(start, forecaster, variable, 2): each start's mean square error and anomaly correlation."""
-    known = ~case.truth.isnan()
-    weights = known * area
-    weights = weights / weights.sum(-1, keepdim=True)
-
-    def mean(field: Tensor) -> Tensor:
-        return (torch.where(known, field, 0) * weights).sum(-1).double()
-
-    observed = case.truth - case.climatology
-    terms = []
-    for forecast in (case.members.mean(1), case.persistence, case.climatology):
-        anomaly = forecast - case.climatology
-        correlation = mean(anomaly * observed) / (mean(anomaly.square()) * mean(observed.square())).sqrt()
-        terms.append(torch.stack([mean((forecast - case.truth).square()), correlation], dim=-1))
-    return torch.stack(terms, dim=1)
+from tcw_plugin.verification.regions import WHOLE
+from tcw_plugin.verification.terms import FORECASTERS, Terms, metric, start_terms
 
 
 class Scores:
-    """Running sums, so memory does not grow with the number of starts, and ranks can add theirs up."""
+    """By default, of the whole grid alone and without the blocks that intervals need."""
 
-    def __init__(self, grid: Grid, variables: Sequence[str], leads: Sequence[timedelta]) -> None:
-        self.variables, self.leads = list(variables), list(leads)
-        self._area = torch.tensor(grid.area_weights).float()
-        self.sums = torch.zeros(2, len(leads), len(FORECASTERS), len(variables), 2, dtype=torch.float64)
+    def __init__(
+        self,
+        grid: Grid,
+        variables: Sequence[str],
+        leads: Sequence[timedelta],
+        regions: Mapping[str, Floats] | None = None,
+        blocks: Blocks | None = None,
+    ) -> None:
+        regions = regions or {WHOLE: grid.area_weights}
+        self.variables, self.leads, self.regions = list(variables), list(leads), list(regions)
+        self.blocks = blocks or Blocks()
+        self._areas = torch.from_numpy(np.stack(list(regions.values()), axis=1))
+        shape = self.blocks.count, len(leads), len(regions), len(FORECASTERS), len(variables), len(Terms._fields)
+        self.sums = torch.zeros(shape, dtype=torch.float64)
 
     def add(self, cases: Iterable[Case]) -> None:
         for case in cases:
-            terms = start_terms(case, self._area.to(case.truth.device)).cpu()
-            self.sums[:, self.leads.index(case.lead)] += torch.stack([terms.nansum(0), (~terms.isnan()).sum(0)])
+            self._areas = self._areas.to(case.truth.device)
+            terms = torch.cat([start_terms(part, self._areas) for part in case.by_variables()], dim=3)
+            self.sums[:, self.leads.index(case.lead)].index_add_(0, self.blocks.of(case.starts), terms.cpu())
 
     @property
     def counts(self) -> Tensor:
         """(lead, variable) starts that were scored."""
-        return self.sums[1, :, 0, :, 0].long()
+        return self.sums[:, :, 0, 0, :, 0].sum(0).long()
 
     @property
     def rmse(self) -> Tensor:
-        """(lead, forecaster, variable)"""
-        return (self.sums[0] / self.sums[1])[..., 0].sqrt()
+        """(lead, forecaster, variable), over the whole grid."""
+        return self._overall("rmse")
 
     @property
     def acc(self) -> Tensor:
-        """(lead, forecaster, variable); NaN for the climatology, which has no anomaly."""
-        return (self.sums[0] / self.sums[1])[..., 1]
+        """Like `rmse`; NaN for the climatology, which has no anomaly."""
+        return self._overall("acc")
+
+    @property
+    def activity(self) -> Tensor:
+        """Like `rmse`; under 1 where forecasts are smoother than the truth."""
+        return self._overall("activity")
+
+    def _overall(self, name: str) -> Tensor:
+        return metric(name, self.sums[:, :, 0].sum(0))
