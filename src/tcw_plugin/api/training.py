@@ -31,7 +31,7 @@ _RECORDED_PACKAGES = ("tcw-plugin", "torch", "lightning-fabric", "numpy", "zarr"
 
 
 def train(
-    config: ConfigLike, data: Inputs | None = None, out: str | Path = "run", overrides: Sequence[str] = ()
+    config: ConfigLike, data: "Inputs | None" = None, out: str | Path = "run", overrides: Sequence[str] = ()
 ) -> Path:
     """Train a model into the folder `out`, or resume the run there. `data` replaces the config's paths."""
     config = read_config(config, overrides)
@@ -86,6 +86,8 @@ def open_dataset(config: Config, inputs: Sequence[Input]) -> Dataset:
 def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
     if strays := set(config.model.anomalies) - set(names(dataset.roles.prognostic)):
         raise TcwError(f"model.anomalies names {listing(sorted(strays))}, which the model does not carry forward.")
+    for choice in config.model.choices.values():
+        choice.check_grid(dataset.source.grid)
     day_of_year = config.model.day_of_year
     return Blueprint(
         options=config.model,

@@ -16,7 +16,7 @@ def components() -> None:
             try:
                 component = load_component(kind, entry)
             except TcwError as error:
-                print(f"  {entry.name} ({package_of(entry)}): broken. {error}")
+                print(f"  {entry.name} ({package_of(entry)}): unusable. {error}")
                 continue
             summary = inspect.cleandoc(component.__doc__ or "").partition("\n")[0]
             print(f"  {entry.name} ({package_of(entry)}): {summary}")

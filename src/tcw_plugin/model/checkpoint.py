@@ -13,7 +13,7 @@ from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.archive import Archive, write_archive
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
-from tcw_plugin.model.registry import registered
+from tcw_plugin.model.registry import package_of, registered
 
 CHECKPOINT_NAME = "model.safetensors"
 
@@ -72,5 +72,6 @@ def load_checkpoint(run: Path) -> tuple[Forecaster, Card]:
 def _require_plugins(header: dict[str, Any], path: Path) -> None:
     for kind, package in header["provenance"]["packages"].items():
         name = header["blueprint"]["options"][kind]["name"]
-        if name not in {entry.name for entry in registered(kind)}:
-            raise TcwError(f"{path} uses the {kind} '{name}', which is not installed. Install the package {package}.")
+        # Another package's component of that name could take the same weights, and compute something else.
+        if (name, package) not in {(entry.name, package_of(entry)) for entry in registered(kind)}:
+            raise TcwError(f"{path} uses the {kind} '{name}' of a package that is not installed. Install {package}.")

@@ -38,6 +38,10 @@ class Component(nn.Module, ABC):
 
     Options: ClassVar[type[Options]] = Options
 
+    @classmethod
+    def check_grid(cls, options: Any, grid: Grid) -> None:
+        """Raise TcwError if this cannot work with data on the grid. It is called before any training."""
+
 
 class Modulator(nn.Module, ABC):
     """Stands in place of a layer norm, and lets the conditions in."""

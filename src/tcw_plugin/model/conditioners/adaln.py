@@ -3,23 +3,13 @@
 import torch
 from torch import Tensor
 
-from tcw_plugin.model.conditioners.encoding import ConditionEncoder, EncodingOptions
-from tcw_plugin.model.contracts import Conditioner, Conditions, Modulator
+from tcw_plugin.model.conditioners.encoding import EncodedConditioner
+from tcw_plugin.model.contracts import Modulator
 from tcw_plugin.model.layers import normalised, zero_linear
 
 
-class AdaLN(Conditioner):
+class AdaLN(EncodedConditioner):
     """The conditions scale, shift and gate every branch; each block starts as the identity."""
-
-    Options = EncodingOptions
-
-    def __init__(self, options: EncodingOptions) -> None:
-        super().__init__(options)
-        self.encoder = ConditionEncoder(options)
-        self.context_width = options.width
-
-    def forward(self, conditions: Conditions) -> Tensor:
-        return self.encoder(conditions)
 
     def modulator(self, width: int, final: bool = False) -> Modulator:
         return ScaleShift(self.context_width, width, gated=not final)

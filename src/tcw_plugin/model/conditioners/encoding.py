@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tcw_plugin.base.options import Duration, Options
 from tcw_plugin.base.times import HOUR
 from tcw_plugin.data.forcings import day_angle, harmonics, year_angle
-from tcw_plugin.model.contracts import Conditions
+from tcw_plugin.model.contracts import Conditioner, Conditions
 
 _CLOCK_HARMONICS = 2
 
@@ -55,3 +55,17 @@ class ConditionEncoder(nn.Module):
         if self.start_time:
             features += [harmonics(angle(conditions.time), _CLOCK_HARMONICS) for angle in (day_angle, year_angle)]
         return self.mlp(torch.cat(features, dim=1))
+
+
+class EncodedConditioner(Conditioner):
+    """A conditioner whose context is the encoder's output. Subclasses add `modulator`."""
+
+    Options = EncodingOptions
+
+    def __init__(self, options: EncodingOptions) -> None:
+        super().__init__(options)
+        self.encoder = ConditionEncoder(options)
+        self.context_width = options.width
+
+    def forward(self, conditions: Conditions) -> Tensor:
+        return self.encoder(conditions)

@@ -6,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.options import Options
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.contracts import Embedding, Tokens
@@ -24,6 +25,13 @@ class PatchEmbedding(Embedding):
 
     Options = PatchOptions
     layout = "patches"
+
+    @classmethod
+    def check_grid(cls, options: PatchOptions, grid: Grid) -> None:
+        if not grid.is_regular:
+            raise TcwError(
+                "Patches need a regular grid. Set model.embedding and model.head to `graph`, or regrid with data.grid."
+            )
 
     def __init__(self, options: PatchOptions, grid: Grid, channels: int, width: int) -> None:
         super().__init__(options, grid, channels, width)

@@ -1,0 +1,27 @@
+"""The plain transformer, registered as `global`."""
+
+from torch import Tensor, nn
+
+from tcw_plugin.model.backbones.attention import Attention, AttentionOptions
+from tcw_plugin.model.backbones.block import Block
+from tcw_plugin.model.backbones.rotary import rotary_table
+from tcw_plugin.model.contracts import Backbone, Conditioner, Tokens
+
+
+class GlobalBackbone(Backbone):
+    """Pre-norm blocks in which every token attends to every other. Time grows with the square of the tokens."""
+
+    Options = AttentionOptions
+    rotary: Tensor
+
+    def __init__(self, options: AttentionOptions, tokens: Tokens, conditioner: Conditioner) -> None:
+        super().__init__(options, tokens, conditioner)
+        extent = max(len(tokens.grid.row_lengths), int(tokens.grid.row_lengths.max()))
+        rotary = rotary_table(tokens.grid, options.width // options.heads, 2 * extent)
+        self.register_buffer("rotary", rotary, persistent=False)
+        self.blocks = nn.ModuleList(Block(options, Attention(options), conditioner) for _ in range(options.depth))
+
+    def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
+        for block in self.blocks:
+            tokens = block(tokens, context, self.rotary)
+        return tokens

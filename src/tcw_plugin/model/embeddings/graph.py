@@ -1,0 +1,33 @@
+"""The nodes of a latent mesh as tokens, for any grid."""
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from tcw_plugin.base.options import Options
+from tcw_plugin.grid.graphs import links
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.grid.meshes import even_mesh
+from tcw_plugin.model.contracts import Embedding, Tokens
+from tcw_plugin.model.messages import Convolution
+
+
+class GraphOptions(Options):
+    points_per_token: float = Field(16, ge=1, le=4096)
+    """Grid points for each node of the mesh, on average."""
+
+
+class GraphEmbedding(Embedding):
+    """Points send messages to the nodes of an even mesh around them. Takes any grid, reduced Gaussian ones too."""
+
+    Options = GraphOptions
+    layout = "mesh"
+
+    def __init__(self, options: GraphOptions, grid: Grid, channels: int, width: int) -> None:
+        super().__init__(options, grid, channels, width)
+        self.tokens = Tokens(even_mesh(grid, options.points_per_token), width)
+        to_mesh, _ = links(grid.unit_vectors, self.tokens.grid.unit_vectors)
+        self.convolution = Convolution(to_mesh, channels, width)
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, fields: Tensor) -> Tensor:
+        return self.linear(self.convolution(fields.transpose(1, 2)))
