@@ -1,33 +1,35 @@
 """`train`: from a config and data to a run folder."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import astuple
-from importlib.metadata import version
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
 from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.api.run_records import Reporter, describe
+from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
 from tcw_plugin.config.reading import ConfigLike, read_config
-from tcw_plugin.config.schema import Config
+from tcw_plugin.config.schema import Config, ForecastOptions
 from tcw_plugin.data.climatology import spans_a_year
 from tcw_plugin.data.opening import Input, Selection, open_prepared
 from tcw_plugin.data.roles import Roles, names
-from tcw_plugin.data.statistics import compute_statistics
+from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
-from tcw_plugin.model.checkpoint import Card, Provenance, load_checkpoint, save_checkpoint
+from tcw_plugin.model.checkpoint import Card, load_checkpoint, save_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.dataset import Dataset
-from tcw_plugin.training.engine import start_fabric
+from tcw_plugin.training.engine import running_fabric
+from tcw_plugin.training.fine_tuning import Parent
 from tcw_plugin.training.loop import Trainer
+from tcw_plugin.training.memory import memory_advice
+from tcw_plugin.training.preparation import prepare
 from tcw_plugin.training.run_folder import RunFolder
+from tcw_plugin.training.step import Stepper
+from tcw_plugin.training.trackers import require_trackers
 from tcw_plugin.training.validation import Validator
-from tcw_plugin.verification.baseline import Climatology
-
-_RECORDED_PACKAGES = ("tcw-plugin", "torch", "lightning-fabric", "numpy", "zarr", "safetensors")
 
 
 def train(
@@ -36,38 +38,29 @@ def train(
     """Train a model into the folder `out`, or resume the run there. `data` replaces the config's paths."""
     config = read_config(config, overrides)
     inputs = as_list(data) if data is not None else config.data.paths
-    folder = RunFolder(Path(out))
-    folder.check(config.model_dump(mode="json"))
-    dataset = open_dataset(config, inputs)
-    card = Card(blueprint=make_blueprint(config, dataset), provenance=_provenance(config, dataset, inputs))
-    folder.check(card.provenance.config, card.provenance.fingerprint)
+    require_trackers(config.training.trackers)
+    parent = Parent.load(config.training.start_from) if config.training.start_from else None
+    if parent and "model" not in config.model_fields_set:
+        config = read_config(config.model_copy(update={"model": parent.card.blueprint.options}))
+    folder = RunFolder(Path(out).expanduser())
+    with running_fabric(config.training) as fabric, ExitStack() as claim:
+        ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
+        dataset = _open_in_turn(config, inputs)
+        blueprint = make_blueprint(config, dataset, parent)
+        card = Card(blueprint=blueprint, provenance=ranks.on_first(lambda: describe(config, dataset, inputs, parent)))
+        ranks.on_first(lambda: folder.begin(card.provenance))
+        statistics, climatology = prepare(dataset, card, folder)
+        model = _first_model(config, blueprint, statistics, parent, folder)
+        _announce(model, dataset)
 
-    roles, timesteps = dataset.roles, card.blueprint.timesteps
-    climatology = Climatology.fit(dataset.source, dataset.training.times, roles.outputs, dataset.frequency)
-    statistics = compute_statistics(
-        dataset.source, dataset.training, roles, timesteps, card.blueprint.anomalies, climatology.coefficients
-    )
-    torch.manual_seed(config.training.seed)
-    model = Forecaster(card.blueprint, statistics)
-    fabric = start_fabric()
-    validator = Validator(fabric, dataset, climatology, config.training)
-    trainer = Trainer(fabric, model, card, dataset, validator, config.training, folder)
-
-    with folder.claimed(card.provenance) if fabric.is_global_zero else nullcontext():
-        if fabric.is_global_zero:
-            _announce(model, dataset)
-            climatology.save(folder.climatology, card.provenance.fingerprint)
-        trainer.fit()
-        fabric.barrier()
-        best, card = load_checkpoint(folder.checkpoint)
-        single = ensemble = config.forecast.steps
-        if single is None:
-            log.info("Choosing the default schedule on the validation period.")
-            candidates, horizon = config.forecast.candidates, config.forecast.horizon
-            single, ensemble = validator.choose_schedules(best.to(fabric.device), candidates, horizon)
-        if fabric.is_global_zero:
-            schedules = {"schedule": str(single), "ensemble_schedule": str(ensemble)}
-            save_checkpoint(folder.checkpoint, best, card.model_copy(update=schedules))
+        validator = Validator(fabric, dataset, climatology, config.training)
+        reporter = Reporter(folder, card.provenance, config.training)
+        with memory_advice(model, dataset, config.training, fabric.device):
+            trainer = Trainer(Stepper(fabric, model, dataset, config.training), validator, card, folder, reporter)
+            trainer.fit()
+        ranks.on_first(lambda: reporter(trainer.state.metrics.rows, finished=True))
+        _choose_schedules(config.forecast, validator, folder, fabric.device)
+        ranks.on_first(lambda: folder.finish(card.provenance))
     return folder.path
 
 
@@ -83,12 +76,14 @@ def open_dataset(config: Config, inputs: Sequence[Input]) -> Dataset:
     return dataset
 
 
-def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
+def make_blueprint(config: Config, dataset: Dataset, parent: Parent | None = None) -> Blueprint:
     if strays := set(config.model.anomalies) - set(names(dataset.roles.prognostic)):
         raise TcwError(f"model.anomalies names {listing(sorted(strays))}, which the model does not carry forward.")
     for choice in config.model.choices.values():
         choice.check_grid(dataset.source.grid)
     day_of_year = config.model.day_of_year
+    if day_of_year is None and parent and parent.card.blueprint.day_of_year:
+        day_of_year = True
     return Blueprint(
         options=config.model,
         grid=dataset.source.grid,
@@ -99,32 +94,42 @@ def make_blueprint(config: Config, dataset: Dataset) -> Blueprint:
     )
 
 
-def _provenance(config: Config, dataset: Dataset, inputs: Sequence[Input]) -> Provenance:
-    packages = {kind: choice.package for kind, choice in config.model.choices.items()}
-    resolved = config.model_dump(mode="json")
-    # Checkpoints get passed around, and URLs and requests can hold keys, so only local paths are recorded.
-    local = [each for each in inputs if isinstance(each, str | Path) and "://" not in str(each)]
-    resolved["data"]["paths"] = [str(Path(each).absolute()) for each in local]
-    return Provenance(
-        config=resolved,
-        seed=config.training.seed,
-        versions={name: version(name) for name in (*_RECORDED_PACKAGES, *packages.values())},
-        packages=packages,
-        fingerprint=dataset.fingerprint(),
-        simulated=dataset.source.simulated,
-        frequency=dataset.frequency,
-        training_period=astuple(dataset.training.period),
-        validation_period=astuple(dataset.validation.period),
-    )
+def _open_in_turn(config: Config, inputs: Sequence[Input]) -> Dataset:
+    """The first rank fills the cache, and the others then find it there."""
+    opened: list[Dataset] = []
+    ranks.on_first(lambda: opened.append(open_dataset(config, inputs)))
+    return opened[0] if opened else open_dataset(config, inputs)
+
+
+def _first_model(
+    config: Config, blueprint: Blueprint, statistics: Statistics, parent: Parent | None, folder: RunFolder
+) -> Forecaster:
+    torch.manual_seed(config.training.seed)
+    model = Forecaster(blueprint, parent.merged(statistics, blueprint) if parent else statistics)
+    if parent:
+        account = parent.pass_weights_to(model)
+        ranks.on_first(lambda: folder.write(folder.kept_weights, account))
+    return model
+
+
+def _choose_schedules(options: ForecastOptions, validator: Validator, folder: RunFolder, device: torch.device) -> None:
+    best, card = load_checkpoint(folder.checkpoint)
+    single = ensemble = options.steps
+    if single is None:
+        log.info("Choosing the default schedule on the validation period.")
+        single, ensemble = validator.choose_schedules(best.to(device), options.candidates, options.horizon)
+    card = card.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
+    ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, card))
 
 
 def _announce(model: Forecaster, dataset: Dataset) -> None:
     log.info(
-        "Training %.2fM parameters on %s%s, on %s.\nTraining period %s; validation period %s.",
+        "Training %.2fM parameters on %s%s, on %s%s.\nTraining period %s; validation period %s.",
         sum(parameter.numel() for parameter in model.parameters()) / 1e6,
         "simulated " * dataset.source.simulated,
         listing(names(dataset.roles.varying)),
         dataset.source.grid,
+        f", in {ranks.count()} processes" * (ranks.count() > 1),
         dataset.training.period,
         dataset.validation.period,
     )

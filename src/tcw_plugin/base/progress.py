@@ -19,5 +19,5 @@ def progress_bar(show: bool = True) -> Progress:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (show and console.is_terminal),
+        disable=not (show and console.is_terminal and log.isEnabledFor(logging.WARNING)),
     )

@@ -17,6 +17,8 @@ def train(
     overrides: Overrides = None,
 ) -> None:
     """Train a model."""
+    from lightning_fabric.utilities import rank_zero_only
+
     from tcw_plugin.api.training import train
 
-    print(train(config, paths or None, out, overrides or ()))
+    rank_zero_only(print)(train(config, paths or None, out, overrides or ()))

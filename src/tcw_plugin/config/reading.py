@@ -48,6 +48,9 @@ def _read_file(path: Path) -> tuple[dict[str, Any], dict[Key, int]]:
     data = document.get("data")
     if isinstance(data, dict) and (paths := data.get("paths")):
         data["paths"] = [_from_folder(path.parent, each) for each in (paths if isinstance(paths, list) else [paths])]
+    training = document.get("training")
+    if isinstance(training, dict) and training.get("start_from"):
+        training["start_from"] = _from_folder(path.parent, training["start_from"])
     return document, lines
 
 

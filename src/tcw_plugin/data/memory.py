@@ -31,10 +31,15 @@ def memory_budget() -> float:
         if not size:
             raise TcwError(f"TCW_MEMORY is '{setting}', which is not a size. Write one such as 4GB, or 0.")
         return float(size[1]) * 1024 ** " kmgt".index(size[2] or " ")
+    return min(_MOST_BYTES, machine_share() / 4)
+
+
+def machine_share() -> float:
+    """Bytes of the machine's memory that fall to each of the job's processes on it."""
     total = psutil.virtual_memory().total
     with suppress(OSError, ValueError):  # no container, or one without a limit
         total = min(total, int(_CGROUP_LIMIT.read_text()))
-    return min(_MOST_BYTES, total / 4 / int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def read_into(values: Values, source: Source, time: datetime, names: Sequence[str]) -> None:

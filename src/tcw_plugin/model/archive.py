@@ -1,15 +1,18 @@
 """tcw's files of tensors: safetensors, with a versioned JSON header. Reading one runs no code from it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import atomic_output
+from tcw_plugin.base.options import faults
 
 FORMAT_VERSION = 1
 
@@ -34,15 +37,19 @@ class Archive:
     """Tensors are read only when their group is asked for."""
 
     def __init__(self, path: Path, kind: str) -> None:
+        self._path = path
         if not path.is_file():
             raise TcwError(f"There is no {kind} at {path}.")
         try:
             self._file: Any = safe_open(path, framework="pt")
         except (SafetensorError, OSError) as error:
-            raise TcwError(f"{path} is cut off, or is not a tcw {kind} ({error}).") from None
+            raise TcwError(
+                f"{path} is cut off, or is not a tcw {kind} ({error}). Copy it again, or name one that `tcw train` "
+                "wrote. tcw reads only safetensors, never a pickle such as .ckpt or .pt, which could run code."
+            ) from None
         found, _, rest = (self._file.metadata() or {}).get("tcw", "").partition(" ")
         version, _, self.header = rest.partition(" ")
-        if found != kind or not version.isdecimal():
+        if found != kind or not (version.isdecimal() and len(version) < 10):
             raise TcwError(f"{path} is a safetensors file, but not a tcw {kind}.")
         if int(version) > FORMAT_VERSION:
             raise TcwError(f"{path} has format version {version}; this tcw reads up to {FORMAT_VERSION}. Upgrade tcw.")
@@ -50,3 +57,14 @@ class Archive:
     def group(self, group: str) -> dict[str, Tensor]:
         prefix, keys = f"{group}/", self._file.keys()
         return {key.removeprefix(prefix): self._file.get_tensor(key) for key in keys if key.startswith(prefix)}
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Report contents that do not fit what is built from them."""
+        try:
+            yield
+        except ValidationError as error:
+            described = "; ".join(f"{'.'.join(map(str, key))}: {text}" for key, text in faults(error)[:5])
+            raise TcwError(f"{self._path} cannot be loaded. If a newer tcw wrote it, upgrade. {described}") from None
+        except (ValueError, LookupError, TypeError, RuntimeError) as error:
+            raise TcwError(f"{self._path} is damaged, or does not fit the installed components: {error}") from None

@@ -5,10 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.options import Duration, Options, faults
+from tcw_plugin.base.options import Duration, Options
+from tcw_plugin.base.times import Period
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.archive import Archive, write_archive
 from tcw_plugin.model.blueprint import Blueprint
@@ -30,6 +29,12 @@ class Provenance(Options):
     frequency: Duration
     training_period: tuple[datetime, datetime]
     validation_period: tuple[datetime, datetime]
+    inherited_periods: tuple[tuple[datetime, datetime], ...] = ()  # what the models it was tuned from trained on
+
+    @property
+    def trained_periods(self) -> list[Period]:
+        """All that these weights have learned from."""
+        return [Period(*ends) for ends in dict.fromkeys((self.training_period, *self.inherited_periods))]
 
 
 class Card(Options):
@@ -57,15 +62,11 @@ def load_checkpoint(run: Path) -> tuple[Forecaster, Card]:
     """From a run folder or a checkpoint file, onto the CPU."""
     path = checkpoint_path(run)
     archive = Archive(path, "checkpoint")
-    try:
+    with archive.checked():
         _require_plugins(json.loads(archive.header), path)
         card = Card.model_validate_json(archive.header)
         model = Forecaster(card.blueprint, Statistics(**archive.group("statistics")))
         model.load_state_dict(archive.group("weights"))
-    except ValidationError as error:
-        raise TcwError(f"{path} cannot be loaded: {' '.join(text for _, text in faults(error))}") from None
-    except (ValueError, KeyError, TypeError, RuntimeError) as error:
-        raise TcwError(f"{path} is damaged, or does not fit the installed components: {error}") from None
     return model.eval(), card
 
 

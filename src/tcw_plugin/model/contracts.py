@@ -1,6 +1,7 @@
 """What the four kinds of component promise each other. Plugins subclass these."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -37,6 +38,9 @@ class Component(nn.Module, ABC):
     """A part of the network. Its nested `Options` class validates its section of the config."""
 
     Options: ClassVar[type[Options]] = Options
+    # Weights with an axis that runs over the channels (within each point of a patch, if there are several):
+    # 1 if they read them, 0 if they write them. Fine-tuning to other variables then keeps those that stay.
+    channel_axes: ClassVar[Mapping[str, int]] = {}
 
     @classmethod
     def check_grid(cls, options: Any, grid: Grid) -> None:

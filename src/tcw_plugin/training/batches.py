@@ -1,17 +1,18 @@
 """Samples read into tensors, ahead of the step that needs them."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate, count
+from functools import partial
+from itertools import accumulate, islice
 
 import torch
 from torch import Tensor
 
 from tcw_plugin.data.roles import names
-from tcw_plugin.data.sampling import Sample, Sampler
+from tcw_plugin.data.sampling import Sample
 from tcw_plugin.data.source import Values
 from tcw_plugin.model.history import History, seconds
 from tcw_plugin.training.dataset import Dataset
@@ -59,23 +60,14 @@ def read_batch(dataset: Dataset, samples: Sequence[Sample], pinned: bool = False
 
 
 def prefetched(
-    dataset: Dataset,
-    sampler: Sampler,
-    first: int,
-    size: int,
-    rollout: int,
-    parts: Sequence[slice],
-    device: torch.device,
-) -> Generator[list[Batch], None, None]:
-    """These `parts` of batch number `first`, and of each one after it."""
-
-    def read(number: int) -> list[Batch]:
-        samples = sampler.batch(number, size, rollout)
-        return [read_batch(dataset, samples[part], pinned=device.type == "cuda") for part in parts]
-
-    numbers = count(first)
-    with ThreadPoolExecutor(_READERS[device.type]) as pool:
-        ahead = deque(pool.submit(read, next(numbers)) for _ in range(_READERS[device.type]))
-        while True:
-            ahead.append(pool.submit(read, next(numbers)))
+    dataset: Dataset, parts: Iterator[Sequence[Sample]], device: torch.device
+) -> Generator[Batch, None, None]:
+    """A batch for each of an endless series of parts, in their order."""
+    readers, pinned = _READERS[device.type], device.type == "cuda"
+    # A new thread starts on the first GPU, where every rank would otherwise take memory to pin its batches.
+    with ThreadPoolExecutor(readers, initializer=partial(torch.cuda.set_device, device) if pinned else None) as pool:
+        reads = (pool.submit(read_batch, dataset, samples, pinned) for samples in parts)
+        ahead = deque(islice(reads, readers))
+        for read in reads:
+            ahead.append(read)
             yield ahead.popleft().result()

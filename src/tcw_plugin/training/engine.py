@@ -1,27 +1,100 @@
-"""Devices and processes, through Lightning Fabric."""
+"""Devices and processes, through Lightning Fabric. The model knows nothing of them."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import LightningEnvironment
+from lightning_fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
+from torch import nn
+from torch.utils.checkpoint import checkpoint
 
+from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import log
+from tcw_plugin.model.contracts import Backbone
 from tcw_plugin.training.options import TrainingOptions
 
 
-def start_fabric() -> Fabric:
-    # The forecaster enters bf16 itself, around the network alone.
-    fabric = Fabric(accelerator="cuda" if torch.cuda.is_available() else "cpu", devices=1, precision="32-true")
+@contextmanager
+def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
+    """Join the processes that torchrun or srun started, or else start `options.devices` of them."""
+    cluster = ranks.launcher()
+    devices = int(os.environ["LOCAL_WORLD_SIZE"]) if cluster else options.devices
+    processes = cluster.world_size() if cluster else devices
+    _check_layout(options, devices, processes)
+    if devices > 1:
+        os.environ["LOCAL_WORLD_SIZE"] = str(devices)  # by which a machine's memory is shared out
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    fabric = Fabric(
+        accelerator="cuda" if torch.cuda.is_available() else "cpu",
+        devices=devices,
+        num_nodes=processes // devices,
+        strategy=_strategy(options, processes),
+        precision="32-true",  # the forecaster enters bf16 itself, around the network alone
+        plugins=cluster or LightningEnvironment(),
+    )
     fabric.launch()
-    return fabric
+    with ranks.joined():
+        yield fabric
 
 
-def own_parts(fabric: Fabric, options: TrainingOptions) -> list[slice]:
+def own_parts(options: TrainingOptions) -> list[slice]:
     """The parts of each batch that this process takes, one after the other."""
-    parts = fabric.world_size * options.accumulate
-    if options.batch_size % parts:
+    size = options.batch_size // (ranks.count() * options.accumulate)
+    return list(ranks.share([slice(first, first + size) for first in range(0, options.batch_size, size)]))
+
+
+def blocks_of(module: nn.Module) -> list[nn.Module]:
+    return [block for each in module.modules() if isinstance(each, Backbone) for block in each.blocks]
+
+
+def placed(fabric: Fabric, objective: nn.Module, options: TrainingOptions) -> Any:
+    """Compile, recompute and distribute in place. Only `forward` is wrapped, so the weights keep their names."""
+    for block in blocks_of(objective):
+        if options.recompute:
+            block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+        if fabric.device.type == "cuda" if options.compile is None else options.compile:
+            torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
+            block.forward = torch.compile(block.forward, dynamic=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.9 lacks its successor
+        return fabric.setup_module(objective)
+
+
+def _strategy(options: TrainingOptions, processes: int) -> Strategy | str:
+    if processes == 1:
+        return "auto"
+    if options.strategy == "fsdp":
+        return ModelParallelStrategy(_sharded, data_parallel_size=processes, tensor_parallel_size=1)
+    return DDPStrategy(broadcast_buffers=False)  # they are large, and the same everywhere
+
+
+def _sharded(objective: Any, mesh: Any) -> Any:
+    from torch.distributed.fsdp import fully_shard
+
+    for unit in (*blocks_of(objective), objective):
+        fully_shard(unit, mesh=mesh["data_parallel"])
+    return objective
+
+
+def _check_layout(options: TrainingOptions, devices: int, processes: int) -> None:
+    gpus = torch.cuda.device_count()
+    if 0 < gpus < devices:
         raise TcwError(
-            f"training.batch_size ({options.batch_size}) must be a multiple of the {fabric.world_size} "
+            f"{devices} processes on this machine each need a GPU, but they can see {gpus}. Start fewer, or under "
+            "SLURM ask for --gpus-per-node, which shows every task all of its node's GPUs."
+        )
+    if processes == 1 and gpus > 1:
+        log.info("Using one of %d GPUs. Set training.devices to use more.", gpus)
+    if options.batch_size % (processes * options.accumulate):
+        raise TcwError(
+            f"training.batch_size ({options.batch_size}) must be a multiple of the {processes} "
             f"process(es) times training.accumulate ({options.accumulate})."
         )
-    size = options.batch_size // parts
-    first = fabric.global_rank * options.accumulate
-    return [slice(part * size, (part + 1) * size) for part in range(first, first + options.accumulate)]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from tcw_plugin.model.contracts import Modulator
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.shards import split_like, whole
 
 _WARM_UP = 0.03  # share of the budget
 _DECAY = 0.7
@@ -57,9 +58,11 @@ class Muon(torch.optim.Optimizer):
             gradients = [parameter.grad for parameter in parameters]
             momenta = [self.state[parameter]["momentum"] for parameter in parameters]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            updates = _orthogonalised(torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)))
+            # A shard of a matrix cannot be orthogonalised alone.
+            matrices = whole(torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)))
+            updates = list(map(split_like, parameters, _orthogonalised(matrices)))
             torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(parameters, updates.unbind(), alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
+            torch._foreach_add_(parameters, updates, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """The config's `training` section."""
 
+import os
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -85,6 +87,16 @@ class TrainingOptions(Options):
     """Samples per optimiser step, over all devices."""
     accumulate: int = Field(1, ge=1)
     """Parts in which each device takes its share of a batch, to save memory."""
+    recompute: bool = False
+    """Activation checkpointing: run each block again in the backward pass, to save memory."""
+    devices: int = Field(1, ge=1, le=1024)
+    """GPUs, or CPU processes, to start on this machine. Under torchrun or srun, the launcher decides."""
+    strategy: Literal["ddp", "fsdp"] = "ddp"
+    """Whether each process holds all the weights and optimiser state, or only its share."""
+    compile: bool | None = None
+    """Whether to compile the blocks. By default they are, on a GPU."""
+    start_from: Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(path.expanduser())))] | None = None
+    """A run or checkpoint to fine-tune. A relative path starts at the config's folder."""
     learning_rate: float = Field(3e-3, gt=0, le=1)
     weight_decay: float = Field(0.1, ge=0, le=10)
     ema: float = Field(0.999, ge=0, lt=1)
@@ -102,6 +114,8 @@ class TrainingOptions(Options):
     """By default the shortest step, 24 h and 72 h."""
     save_every: Duration = timedelta(minutes=5)
     """How often to save the state that a killed run resumes from."""
+    trackers: tuple[Literal["tensorboard", "mlflow"], ...] = ()
+    """Where to send the metrics besides metrics.csv. Both write to the run folder, unless told otherwise."""
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")

@@ -1,9 +1,10 @@
 """A run's folder: what it holds, and who may use it."""
 
-import csv
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from tcw_plugin.model.checkpoint import CHECKPOINT_NAME, Provenance
 from tcw_plugin.verification.baseline import CLIMATOLOGY_NAME
 
 # Settings that say where and how a run is computed, and not what it computes.
-_FREE_KEYS = ("data.paths", "training.accumulate", "training.save_every")
+_HOW = ("accumulate", "recompute", "devices", "strategy", "compile", "save_every", "trackers")
+_FREE_KEYS = ("data.paths", *(f"training.{key}" for key in _HOW))
+_WORTH_KEEPING = 600  # seconds of work on the statistics, which a failed start then leaves for the next
 
 
 class RunFolder:
@@ -24,33 +27,22 @@ class RunFolder:
         self.path = path
         self.checkpoint = path / CHECKPOINT_NAME
         self.climatology = path / CLIMATOLOGY_NAME
+        self.statistics = path / "statistics.safetensors"
         self.resume_state = path / "resume.safetensors"
-        self._record = path / "run.json"
-
-    def check(self, config: Mapping[str, Any], fingerprint: Mapping[str, str] | None = None) -> None:
-        """Refuse a folder that is neither new nor this same run, unfinished."""
-        if not self._record.is_file():
-            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
-                raise TcwError(f"{self.path} already exists, and is not a tcw run. Choose another --out.")
-            return
-        record = json.loads(self._record.read_text("utf-8"))
-        if record["finished"]:
-            raise TcwError(f"{self.path} already exists, and holds a finished run. Choose another --out.")
-        changes = _differences(record["config"], config)
-        if fingerprint:
-            changes += _differences({"data": record["fingerprint"]}, {"data": fingerprint})
-        if changes:
-            raise TcwError(
-                f"{self.path} holds an unfinished run that differs from this one: {listing(changes)}. "
-                "Undo the change to resume it, or choose another --out."
-            )
+        self.metrics = path / "metrics.csv"
+        self.curves = path / "curves.png"
+        self.kept_weights = path / "fine-tuning.txt"
+        self._record, self._config, self._lock = path / "run.json", path / "config.yaml", path / ".lock"
+        self._begun: float | None = None  # when this process made the folder a run
 
     @contextmanager
-    def claimed(self, provenance: Provenance) -> Iterator[None]:
+    def claimed(self, config: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder against other processes. The system lets go of it if this one dies."""
         try:
+            self._read_record()
+            new_folders = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+            lock = FileLock(self._lock).acquire(blocking=False)
         except Timeout:
             raise TcwError(
                 f"Another process is training in {self.path}. Wait for it, or choose another --out."
@@ -58,31 +50,86 @@ class RunFolder:
         except OSError as error:
             raise TcwError(f"Could not write {self.path}: {error.strerror}.") from None
         with lock:
-            self.check(provenance.config, provenance.fingerprint)
-            self._write_record(provenance, finished=False)
-            self._write("config.yaml", yaml.safe_dump(provenance.config, sort_keys=False))
-            yield
-            self._write_record(provenance, finished=True)
-            self.resume_state.unlink(missing_ok=True)
+            self._sweep()
+            self._refuse_changes({"config": config})
+            try:
+                yield
+            except BaseException:
+                self._undo_failed_start(new_folders)
+                raise
 
-    def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
-        with (
-            atomic_output(self.path / "metrics.csv", overwrite=True) as draft,
-            draft.open("w", newline="") as file,
-        ):
-            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
-            writer.writeheader()
-            writer.writerows({key: f"{value:.9g}" for key, value in row.items()} for row in rows)
+    def begin(self, provenance: Provenance) -> None:
+        """Record what the run is made from, once that is known to be what it was."""
+        self._refuse_changes({"fingerprint": {"data": provenance.fingerprint}})
+        if not self._record.exists():
+            self._begun = time.monotonic()
+        self._write_record(provenance, finished=False)
+        self.write(self._config, yaml.safe_dump(provenance.config, sort_keys=False))
+
+    def finish(self, provenance: Provenance) -> None:
+        self._write_record(provenance, finished=True)
+        self._drop_working_files()
+
+    def write(self, path: Path, text: str) -> None:
+        with atomic_output(path, overwrite=True) as draft:
+            draft.write_text(text, "utf-8")
+
+    def _read_record(self) -> dict[str, Any] | None:
+        """None for a new folder. One that is neither new nor an unfinished run is refused."""
+        if not self._record.is_file():
+            if self.path.is_file() or any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+                raise TcwError(f"{self.path} already exists, and is not a tcw run. Choose another --out.")
+            return None
+        try:
+            stored = json.loads(self._record.read_text("utf-8"))
+            finished, record = stored["finished"], {"config": stored["config"], "fingerprint": stored["fingerprint"]}
+        except (ValueError, KeyError, TypeError):
+            raise TcwError(f"{self._record} is damaged, or is not tcw's. Choose another --out.") from None
+        if finished:
+            with suppress(OSError):
+                self._drop_working_files()  # if a kill came just before that
+            raise TcwError(f"{self.path} already exists, and holds a finished run. Choose another --out.")
+        return record | {"fingerprint": {"data": record["fingerprint"]}}
+
+    def _refuse_changes(self, now: Mapping[str, Any]) -> None:
+        """Until a step has been saved, there is nothing to hold a run to."""
+        record = self._read_record()
+        if record and self.resume_state.exists():
+            if changes := [change for part in now for change in _differences(record[part], now[part])]:
+                raise TcwError(
+                    f"{self.path} holds an unfinished run that differs from this one: {listing(changes)}. "
+                    "Undo the change to resume it, or choose another --out."
+                )
+        elif self.checkpoint.exists():
+            raise TcwError(
+                f"{self.path} has a checkpoint, but no {self.resume_state.name} to go on from. "
+                "Choose another --out, and name this run in training.start_from to keep its weights."
+            )
+
+    def _undo_failed_start(self, new_folders: list[Path]) -> None:
+        brief = self._begun is not None and time.monotonic() - self._begun < _WORTH_KEEPING
+        if self.resume_state.exists() or (self._record.exists() and not brief):
+            return
+        with suppress(OSError):  # the failure itself is what the user must see
+            for file in (self.statistics, self.climatology, self.kept_weights, self._config, self._record, self._lock):
+                file.unlink(missing_ok=True)
+            for folder in new_folders:
+                folder.rmdir()
+
+    def _drop_working_files(self) -> None:
+        self.resume_state.unlink(missing_ok=True)
+        self.statistics.unlink(missing_ok=True)  # the checkpoint has them
+        self._sweep()
+
+    def _sweep(self) -> None:
+        """Remove the drafts that a kill left of the run's own files."""
+        own = tuple(f".{path.name}." for path in vars(self).values() if isinstance(path, Path))
+        for draft in self.path.glob(".*.partial"):
+            if draft.name.startswith(own):
+                shutil.rmtree(draft, ignore_errors=True)
 
     def _write_record(self, provenance: Provenance, finished: bool) -> None:
-        self._write(
-            self._record.name,
-            json.dumps({"finished": finished, **provenance.model_dump(mode="json")}, indent=2),
-        )
-
-    def _write(self, name: str, text: str) -> None:
-        with atomic_output(self.path / name, overwrite=True) as draft:
-            draft.write_text(text, "utf-8")
+        self.write(self._record, json.dumps({"finished": finished, **provenance.model_dump(mode="json")}, indent=2))
 
 
 def _differences(old: Any, new: Any, key: str = "") -> list[str]:

@@ -1,19 +1,39 @@
 """Everything that changes as a run goes on, and that resuming restores.
 
 Samples, noise and dropout are drawn from the seed and the step's number, so they have no state.
+Tensors are saved whole, so a run may resume on any number of processes.
 """
 
 import copy
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
+from tcw_plugin.base import ranks
 from tcw_plugin.model.archive import Archive, write_archive
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.metrics import Metrics
 from tcw_plugin.training.optimiser import make_optimisers
 from tcw_plugin.training.options import TrainingOptions
+from tcw_plugin.training.shards import split_like, whole
+
+
+@dataclass
+class Best:
+    """The validation that the checkpoint comes from. The names are those of its card."""
+
+    updates: int
+    stochastic: bool
+    validation: dict[str, float]
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Weights that take noise outrank those from before they learned to."""
+        return self.stochastic, self.validation["acc"]
 
 
 @dataclass
@@ -21,17 +41,17 @@ class Counters:
     updates: int = 0
     elapsed: float = 0.0  # seconds of the budget
     validations: int = 0
-    best: tuple[bool, float] = (False, -2.0)  # whether the best checkpoint is stochastic, and its ACC
-    metrics: list[dict[str, float]] = field(default_factory=list)
+    stochastic: bool = False  # whether the latest step took noise
 
 
 class TrainingState:
-    def __init__(self, model: Forecaster, options: TrainingOptions) -> None:
-        self.model = model
-        self.averaged = copy.deepcopy(model).eval().requires_grad_(False)
+    def __init__(self, model: Forecaster, plain: Forecaster, options: TrainingOptions) -> None:
+        """`model` is placed on its devices; `plain` is a copy from before that."""
+        self.model, self._plain, self._ema = model, plain, options.ema
+        self._average = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
         self.optimisers = make_optimisers(model, options.learning_rate, options.weight_decay)
-        self.counters = Counters()
-        self._ema = options.ema
+        self.counters, self.metrics = Counters(), Metrics()
+        self.best: Best | None = None
 
     def update(self, learning_rate: float) -> None:
         """Apply the gradients, and move the average."""
@@ -44,24 +64,50 @@ class TrainingState:
         # Early on, the average spans about the last tenth of the run.
         decay = min(self._ema, self.counters.updates / (self.counters.updates + 9))
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.averaged.parameters()), list(self.model.parameters()), 1 - decay)
+            torch._foreach_lerp_(list(self._average.values()), list(self.model.parameters()), 1 - decay)
+
+    def averaged(self) -> Forecaster:
+        """A model with the moving average of the weights, whole and on the CPU."""
+        model = copy.deepcopy(self._plain).eval().requires_grad_(False)
+        model.load_state_dict(dict(self.model.named_buffers()), strict=False)
+        for name, parameter in model.named_parameters():
+            parameter.copy_(whole(self._average[name]))
+        return model
 
     def save(self, path: Path) -> None:
-        groups = {"weights": self.model.state_dict(), "averaged": self.averaged.state_dict()}
+        groups = {"weights": _collected(self.model.state_dict()), "averaged": _collected(self._average)}
         for number, optimiser in enumerate(self.optimisers):
             states = optimiser.state_dict()["state"].items()
-            groups[f"optimiser{number}"] = {f"{i}/{key}": x for i, state in states for key, x in state.items()}
-        write_archive(path, "resume-state", json.dumps(asdict(self.counters)), groups)
+            groups[f"optimiser{number}"] = _collected({f"{i}/{key}": x for i, own in states for key, x in own.items()})
+        header = {name: part and asdict(part) for name, part in vars(self).items() if name in _IN_HEADER}
+        ranks.on_first(lambda: write_archive(path, "resume-state", json.dumps(header), groups))
 
     def restore(self, path: Path) -> None:
         archive = Archive(path, "resume-state")
-        self.model.load_state_dict(archive.group("weights"))
-        self.averaged.load_state_dict(archive.group("averaged"))
-        for number, optimiser in enumerate(self.optimisers):
-            states: dict[int, dict[str, torch.Tensor]] = {}
-            for name, tensor in archive.group(f"optimiser{number}").items():
-                index, key = name.split("/")
-                states.setdefault(int(index), {})[key] = tensor.clone()
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": states})
-        stored = json.loads(archive.header)
-        self.counters = Counters(**stored | {"best": tuple(stored["best"])})
+        with archive.checked():
+            for group, tensors in (("weights", self.model.state_dict()), ("averaged", self._average)):
+                stored = archive.group(group)
+                for name, tensor in tensors.items():
+                    tensor.copy_(split_like(tensor, stored[name]))
+            for number, optimiser in enumerate(self.optimisers):
+                _restore_optimiser(optimiser, archive.group(f"optimiser{number}"))
+            for name, part in json.loads(archive.header).items():
+                setattr(self, name, part and _IN_HEADER[name](**part))
+
+
+_IN_HEADER: dict[str, type] = {"counters": Counters, "metrics": Metrics, "best": Best}
+
+
+def _collected(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """One at a time, so that no device has to hold them all."""
+    wholes = ((name, whole(tensor)) for name, tensor in tensors.items())
+    return {name: tensor.cpu() for name, tensor in wholes if ranks.is_first()}
+
+
+def _restore_optimiser(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tensor]) -> None:
+    parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+    states: dict[int, dict[str, Tensor]] = {}
+    for name, tensor in stored.items():
+        index, key = name.split("/")
+        states.setdefault(int(index), {})[key] = split_like(parameters[int(index)], tensor.clone())
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": states})

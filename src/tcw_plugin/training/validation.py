@@ -31,7 +31,7 @@ class Validator:
         self._plan = make_plan(Hierarchical(), options.validation_leads or possible, self._timesteps)
 
     def score(self, model: Forecaster) -> dict[str, float]:
-        """RMSE and ACC of each variable at each lead, and under `acc` the mean of all ACCs."""
+        """RMSE, ACC and activity of each variable at each lead, and under `acc` the mean of all ACCs."""
         outputs = self._dataset.roles.outputs
         truth = Truth(self._dataset.source, outputs, self._dataset.validation.period)
         starts = self._starts(model, truth, list(self._plan), self._most_starts)
@@ -39,7 +39,7 @@ class Validator:
         scores.add(model_cases(model, truth, self._climatology, starts, self._plan))
         scores.sums = self._total(scores.sums)
         metrics = {"acc": float(scores.acc[:, 0].nanmean().nan_to_num())}
-        for name, table in (("rmse", scores.rmse), ("acc", scores.acc)):
+        for name, table in (("rmse", scores.rmse), ("acc", scores.acc), ("activity", scores.activity)):
             for lead, row in zip(scores.leads, table[:, 0].tolist(), strict=True):
                 for variable, value in zip(scores.variables, row, strict=True):
                     metrics[f"{name}/{variable}/{format_duration(lead)}"] = value

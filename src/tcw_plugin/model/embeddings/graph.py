@@ -21,6 +21,7 @@ class GraphEmbedding(Embedding):
 
     Options = GraphOptions
     layout = "mesh"
+    channel_axes = {"convolution.sent.weight": 1}  # noqa: RUF012
 
     def __init__(self, options: GraphOptions, grid: Grid, channels: int, width: int) -> None:
         super().__init__(options, grid, channels, width)

@@ -25,6 +25,7 @@ class PatchEmbedding(Embedding):
 
     Options = PatchOptions
     layout = "patches"
+    channel_axes = {"linear.weight": 1}  # noqa: RUF012
 
     @classmethod
     def check_grid(cls, options: PatchOptions, grid: Grid) -> None:

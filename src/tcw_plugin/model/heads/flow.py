@@ -28,6 +28,7 @@ class FlowHead(GenerativeHead):
 
     Options = FlowOptions
     layouts = ("patches",)
+    channel_axes = {"from_field.weight": 1, "bypass.weight": 0, "bypass.bias": 0}  # noqa: RUF012
 
     def __init__(
         self, options: FlowOptions, tokens: Tokens, grid: Grid, channels: int, conditioner: Conditioner

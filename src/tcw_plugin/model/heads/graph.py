@@ -13,6 +13,8 @@ from tcw_plugin.model.messages import Convolution
 class GraphHead(Head):
     """Tokens send messages to the points around them. It starts at zero, which forecasts persistence."""
 
+    channel_axes = {"linear.weight": 0, "linear.bias": 0}  # noqa: RUF012
+
     def __init__(self, options: Options, tokens: Tokens, grid: Grid, channels: int, conditioner: Conditioner) -> None:
         super().__init__(options, tokens, grid, channels, conditioner)
         _, to_points = links(grid.unit_vectors, tokens.grid.unit_vectors)

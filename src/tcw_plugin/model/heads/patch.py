@@ -13,6 +13,7 @@ class PatchHead(Head):
     """One linear map to each patch. It starts at zero, which forecasts persistence."""
 
     layouts = ("patches",)
+    channel_axes = {"linear.weight": 0, "linear.bias": 0}  # noqa: RUF012
 
     def __init__(self, options: Options, tokens: Tokens, grid: Grid, channels: int, conditioner: Conditioner) -> None:
         super().__init__(options, tokens, grid, channels, conditioner)

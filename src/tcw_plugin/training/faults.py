@@ -1,0 +1,69 @@
+"""Values that training cannot use, and which dates and variables they come from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+from torch import Tensor
+
+from tcw_plugin.base import ranks
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import Times, format_time
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.sampling import Sample
+from tcw_plugin.data.source import Source, Values
+from tcw_plugin.training.batches import read_batch
+from tcw_plugin.training.dataset import Dataset
+
+_ABSURD = 1e19  # its square is the most that float32 holds; fill values such as 1e20 lie beyond it
+
+
+class Screened(Source):
+    """A source that refuses infinities and undeclared fill values, one of which would spoil every statistic."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.grid, self.variables, self.statics = source.grid, source.variables, source.statics
+        self.frequency = source.frequency
+
+    def times(self, names: Sequence[str]) -> Times:
+        return self._source.times(names)
+
+    def read(self, time: datetime, names: Sequence[str]) -> Values:
+        values = self._source.read(time, names)
+        largest = np.maximum(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+        if broken := [name for name, value in zip(names, largest, strict=True) if value > _ABSURD]:
+            raise TcwError(
+                f"{listing(broken)} at {format_time(time)} has values that are infinite or beyond {_ABSURD:g}. "
+                "Mend the data or mark those points as missing, or leave that date out of data.train."
+            )
+        return values
+
+
+def blame(dataset: Dataset, samples: Sequence[Sample], losses: Tensor, step: int) -> TcwError:
+    """The error for a step whose (sample, variable) losses or gradient are not finite. All ranks ask together."""
+    broken = ~losses.isfinite()
+    dates = [format_time(sample.start) for sample in samples]
+    reports = ranks.gathered((dates, broken.numpy(), _data_fault(dataset, samples)))
+    dates = [date for own, _, _ in reports for date in own]
+    table = np.concatenate([own for _, own, _ in reports])
+    what = "The gradient"
+    if table.any():
+        what = f"The loss of {listing(np.array(names(dataset.roles.outputs))[table.any(0)])}"
+        dates = np.array(dates)[table.any(1)].tolist()
+    cause = next((fault for _, _, fault in reports if fault), None)
+    return TcwError(
+        f"{what} is not finite at step {step}, in the samples that start at {listing(sorted(dates))}. "
+        f"Nothing of that step was saved. {cause or 'The data there is finite, so lower training.learning_rate.'} "
+        "Then train into a new --out, with training.start_from naming this run if it has a checkpoint."
+    )
+
+
+def _data_fault(dataset: Dataset, samples: Sequence[Sample]) -> str | None:
+    try:
+        for sample in samples:
+            read_batch(replace(dataset, source=Screened(dataset.source)), [sample])
+    except TcwError as error:
+        return str(error)
+    return None

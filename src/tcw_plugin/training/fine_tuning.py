@@ -1,0 +1,140 @@
+"""Starting from a trained model: which of its weights and statistics carry over."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.statistics import Statistics
+from tcw_plugin.grid.regrid import covers, regridder
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.checkpoint import Card, load_checkpoint
+from tcw_plugin.model.forecaster import Forecaster
+
+
+@dataclass(frozen=True)
+class Parent:
+    path: Path
+    model: Forecaster
+    card: Card
+
+    @classmethod
+    def load(cls, path: Path) -> "Parent":
+        return cls(path, *load_checkpoint(path))
+
+    def merged(self, statistics: Statistics, blueprint: Blueprint) -> Statistics:
+        """New statistics, with the parent's wherever it has them: its weights are in those units."""
+        old, ours = self.card.blueprint, blueprint.roles
+        units = {each.name: each.units for each in old.roles.varying}
+        for each in ours.varying:
+            if units.get(each.name, each.units) != each.units:
+                raise TcwError(f"{each.name} is in '{each.units}', but {self.path} has it in '{units[each.name]}'.")
+        tables = {name: getattr(statistics, name).clone() for name in ("mean", "deviation", "shift", "scale")}
+        to, of = _shared(names(ours.inputs), names(old.roles.inputs))
+        for name in ("mean", "deviation"):
+            tables[name][to] = getattr(self.model.statistics, name)[of]
+        to, of = _shared(_outputs(blueprint), _outputs(old))
+        for step, old_step in zip(*_shared(blueprint.timesteps, old.timesteps), strict=True):
+            for name in ("shift", "scale"):
+                tables[name][step, to] = getattr(self.model.statistics, name)[old_step, of]
+        return replace(statistics, **tables)
+
+    @torch.no_grad()
+    def pass_weights_to(self, model: Forecaster) -> str:
+        """Copy in all that fit, and give an account of each."""
+        old, new = _weights(self.model), _weights(model)
+        axes = {
+            f"{prefix}.{name}": axis
+            for prefix, module in model.named_modules()
+            for name, axis in getattr(module, "channel_axes", {}).items()
+        }
+        fates = {name: self._pass(name, old.get(name), weight, axes.get(name), model) for name, weight in new.items()}
+        if not any(fate != "new" for name, fate in fates.items() if name.startswith("backbone.")):
+            raise TcwError(
+                f"No weight of the backbone of {self.path} fits this model. Leave out the config's `model` section "
+                "to take that run's, or give the same backbone and width."
+            )
+        fates |= dict.fromkeys(sorted(old.keys() - new.keys()), "dropped")
+        lines = [f"Fine-tuning {self.path}."]
+        for fate in dict.fromkeys(("kept", *fates.values())):
+            group = [name for name in fates if fates[name] == fate]
+            named = "" if fate == "kept" else f": {listing(group, 4)}"
+            lines.append(f"{len(group)} of {len(fates)} tensors {fate}{named}.")
+        for side, ours, theirs in (
+            ("inputs", *self._channels(model, True)),
+            ("outputs", *self._channels(model, False)),
+        ):
+            for change, these, others in (("New", ours, theirs), ("Dropped", theirs, ours)):
+                if differing := [name for name in these if name not in others]:
+                    lines.append(f"{change} {side}: {listing(differing)}.")
+        log.info("\n".join(lines))
+        return "\n".join([*lines, "", *(f"{name}: {fate}" for name, fate in fates.items()), ""])
+
+    def _pass(self, name: str, old: Tensor | None, new: Tensor, axis: int | None, model: Forecaster) -> str:
+        if old is None:
+            return "new"
+        if axis is not None:
+            return _pass_channels(old, new, axis, *self._channels(model, name.startswith("embedding.")))
+        places = self.model.embedding.tokens.grid, model.embedding.tokens.grid
+        if name == "embedding.positions" and places[0] != places[1]:
+            if old.shape[1] != new.shape[1] or not covers(*places):
+                return "new"
+            new.copy_(torch.stack([torch.from_numpy(regridder(*places)(field.numpy())) for field in old.T], dim=1))
+            return "regridded"
+        if old.shape != new.shape:
+            return "new"
+        new.copy_(old)
+        return "kept"
+
+    def _channels(self, model: Forecaster, inputs: bool) -> tuple[Sequence[str], Sequence[str]]:
+        if inputs:
+            return model.normaliser.channels, self.model.normaliser.channels
+        return _outputs(model.blueprint), _outputs(self.card.blueprint)
+
+
+def _pass_channels(old: Tensor, new: Tensor, axis: int, ours: Sequence[str], theirs: Sequence[str]) -> str:
+    """Along `axis`, a weight runs over a patch's points and, within each, over the channels."""
+    source = old.movedim(axis, 0).unflatten(0, (-1, len(theirs)))
+    target = new.movedim(axis, 0).unflatten(0, (-1, len(ours)))
+    to, of = _shared(ours, theirs)
+    if source.shape[2:] != target.shape[2:] or not to:
+        return "new"
+    fate = "kept" if list(ours) == list(theirs) else "kept for the channels that stay"
+    reads = axis == 1
+    if len(source) != len(target):
+        # A weight that sums over a patch must shrink as the points grow in number.
+        source = _resampled(source, math.isqrt(len(target))) * (len(source) / len(target) if reads else 1)
+        fate += ", resampled to the new patch size"
+    if reads:
+        target.zero_()  # a new input has no say until it has learned one
+    target[:, to] = source[:, of]
+    return fate
+
+
+def _resampled(patch: Tensor, size: int) -> Tensor:
+    """Area means of a square's (point, ...) values, on one with `size` points along a side."""
+    old = math.isqrt(len(patch))
+    shares = torch.eye(old).repeat_interleave(size, 0).unflatten(0, (size, old)).mean(1)
+    return torch.tensordot(torch.kron(shares, shares), patch, dims=1)
+
+
+def _weights(model: Forecaster) -> dict[str, Tensor]:
+    """By names that do not depend on whether the conditioner is wrapped to take noise."""
+    return {name.replace(".inner.", "."): tensor for name, tensor in model.state_dict().items()}
+
+
+def _outputs(blueprint: Blueprint) -> list[str]:
+    """A variable's increment and its value are different outputs."""
+    roles = blueprint.roles
+    return [*(f"{name}:{blueprint.options.predicts}" for name in names(roles.prognostic)), *names(roles.diagnostic)]
+
+
+def _shared(new: Sequence[object], old: Sequence[object]) -> tuple[list[int], list[int]]:
+    """The places of their common items, in each."""
+    return [i for i, item in enumerate(new) if item in old], [old.index(item) for item in new if item in old]

@@ -1,0 +1,44 @@
+"""The statistics and climatology of the training period, computed once and kept in the run folder."""
+
+import json
+
+from tcw_plugin.base import ranks
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import log
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.statistics import Statistics, compute_statistics
+from tcw_plugin.model.archive import Archive, write_archive
+from tcw_plugin.model.checkpoint import Card
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.faults import Screened
+from tcw_plugin.training.run_folder import RunFolder
+from tcw_plugin.verification.baseline import Climatology
+
+
+def prepare(dataset: Dataset, card: Card, folder: RunFolder) -> tuple[Statistics, Climatology]:
+    """The first rank computes them, unless an earlier start has; then every rank reads them."""
+    ranks.on_first(lambda: _compute(dataset, card, folder))
+    if not folder.statistics.exists():
+        raise TcwError(f"Process {ranks.rank()} cannot see {folder.path}. Choose an --out that all nodes share.")
+    archive = Archive(folder.statistics, "statistics")
+    with archive.checked():
+        statistics = Statistics(**{name: tensor.clone() for name, tensor in archive.group("statistics").items()})
+    return statistics, Climatology.of_checkpoint(folder.checkpoint, card, dataset.source)
+
+
+def _compute(dataset: Dataset, card: Card, folder: RunFolder) -> None:
+    blueprint, roles, fingerprint = card.blueprint, dataset.roles, card.provenance.fingerprint
+    inputs = [fingerprint, [names(group) for group in vars(roles).values()], blueprint.timesteps, blueprint.anomalies]
+    made_from = json.dumps(inputs, default=str)
+    saved = folder.statistics.exists() and folder.climatology.exists()
+    if saved and Archive(folder.statistics, "statistics").header == made_from:
+        return
+    log.info("Computing the statistics and climatology of the training period.")
+    folder.statistics.unlink(missing_ok=True)  # it vouches for the climatology too
+    source = Screened(dataset.source)
+    climatology = Climatology.fit(source, dataset.training.times, roles.outputs, dataset.frequency)
+    statistics = compute_statistics(
+        source, dataset.training, roles, blueprint.timesteps, blueprint.anomalies, climatology.coefficients
+    )
+    climatology.save(folder.climatology, fingerprint)
+    write_archive(folder.statistics, "statistics", made_from, {"statistics": vars(statistics)})
