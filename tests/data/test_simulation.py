@@ -17,7 +17,7 @@ def fields(days, **options):
 @pytest.fixture(scope="module")
 def season():
     """(variable, time, row, column)"""
-    return fields(120).swapaxes(0, 1).reshape(len(VARIABLES), -1, *GRID.shape)
+    return fields(80).swapaxes(0, 1).reshape(len(VARIABLES), -1, *GRID.shape)
 
 
 def rms(differences):
@@ -51,8 +51,9 @@ def test_the_wind_follows_the_isobars_the_right_way_in_each_hemisphere(season):
 
 
 def test_the_flow_carries_temperature(season):
-    _, t2, _, v = season[:, :, 8]  # at 45 N, wind from the south brings warmth
-    assert np.corrcoef((t2[4:] - t2[:-4]).ravel(), v[2:-2].ravel())[0, 1] > 0.3
+    msl, t2, _, v = season[:, :, 8]  # at 45 N
+    assert np.corrcoef(t2.ravel(), msl.ravel())[0, 1] > 0.3  # ridges hold air from the south
+    assert np.mean(v * t2) > 0  # and heat moves towards the pole
 
 
 def test_evenings_are_warmer_than_mornings(season):

@@ -87,6 +87,15 @@ def test_cdo(files, suffix, rain_factor):
     assert rain == ("2026-02-05 07:30:00", 0, close_to(rain_factor * expected("tp", *OSLO, 1.5)))
 
 
+def test_cdo_dates_extremes_over_windows_of_any_length(tmp_path):
+    rows = cdo_rows(write(tmp_path / "a.grib", outline_of(("mx2t", "2t"), (0, 6, 9))), OSLO)
+    assert rows == [
+        (str(START + hours * HOUR), 2, close_to(expected(name, *OSLO, hours)))
+        for hours in (0, 6, 9)
+        for name in ("mx2t", "2t")
+    ]
+
+
 def test_cdo_reads_members(files, tmp_path):
     values = [row[2] for row in cdo_rows(files["ensemble.grib"], OSLO, "-seltimestep,3", "-selname,msl")]
     assert values == close_to([expected("msl", *OSLO, 12, member) for member in range(3)])
@@ -117,10 +126,10 @@ def test_gdal(files):
     assert gdal_value(region, 4, LONDON) == missing
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # cfgrib's own use of xarray
 def test_cfgrib(files):
     def at(path, name, place, **where):
-        datasets = cfgrib.open_datasets(path, indexpath="")
-        (array,) = [dataset[name] for dataset in datasets if name in dataset]
+        array = xr.open_dataset(path, engine="cfgrib", indexpath="", filter_by_keys={"cfVarName": name})[name]
         return array.sel(latitude=place[0], longitude=place[1], **where)
 
     datasets = cfgrib.open_datasets(files["full.grib"], indexpath="")

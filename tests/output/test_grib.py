@@ -100,14 +100,14 @@ def test_order_is_start_then_step_then_member(tmp_path):
 @pytest.mark.parametrize(
     ("hours", "ranges", "last_valid"),
     [
-        ((0, 6, 300), ["0", "0", "0-6", "0-6", "0-300", "6-300"], (20260217, 1800)),
-        ((0, 0.25, 1.5), ["0m", "0m", "0m-15m", "0m-15m", "0m-90m", "15m-90m"], (20260205, 730)),
+        ((0, 6, 300), ["0-6", "0-6", "0-300", "6-300"], (20260217, 1800)),
+        ((0, 0.25, 1.5), ["0m-15m", "0m-15m", "0m-90m", "15m-90m"], (20260205, 730)),
     ],
 )
 def test_sums_run_from_the_start_and_extremes_over_the_window(tmp_path, hours, ranges, last_valid):
     path = write(tmp_path / "a.grib", outline_of(("tp", "mx2t"), hours))
     found = messages(path, "stepRange", "stepType", "validityDate", "validityTime")
-    assert [each["stepRange"] for each in found][2:] == ranges[2:]
+    assert [each["stepRange"] for each in found][2:] == ranges
     assert [each["stepType"] for each in found] == ["accum", "max"] * 3
     assert {(each["validityDate"], each["validityTime"]) for each in found[-2:]} == {last_valid}
 

@@ -17,7 +17,8 @@ from tcw_plugin.output.parts import whole_unit
 
 SIMULATED_PROCESS = 254
 _MOST_MEMBERS = 254  # one byte, in which 255 means missing
-_TIME_UNITS = {HOUR: 1, 60 * SECOND: 0, SECOND: 13}  # code table 4.4
+_MINUTE = 60 * SECOND
+_TIME_UNITS = {HOUR: 1, _MINUTE: 0, SECOND: 13}  # code table 4.4
 _SECTION_0_LENGTH = 16
 
 
@@ -52,6 +53,10 @@ class Headers:
             "forecastTime": (frame.lead - covered) // unit,
         }
         if field.aggregation:
+            if field.aggregation != "sum":
+                # Older ecCodes names an extreme by its length in hours (mx2t6). CDO then sees another
+                # variable at step 0 than at step 6, and misdates the file.
+                unit = min(unit, _MINUTE)
             keys |= _date_keys(frame.start + frame.lead, "OfEndOfOverallTimeInterval")
             keys |= {"indicatorOfUnitForTimeRange": _TIME_UNITS[unit], "lengthOfTimeRange": covered // unit}
         return keys

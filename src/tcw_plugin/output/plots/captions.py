@@ -7,11 +7,13 @@ from tcw_plugin.data.variables import Variable
 from tcw_plugin.output.stored.evolution import Evolution
 
 
-def headline(forecast: Evolution) -> str:
+def headline(forecast: Evolution, is_mean: bool = True) -> str:
     members = forecast.members
     words = _quantity(forecast.variable)
-    if members != [None]:
-        words += f", member {members[0]}" if len(members) == 1 else f", mean of {len(members)} members"
+    if len(members) > 1:
+        words += f", {'mean of ' if is_mean else ''}{len(members)} members"
+    elif members != [None]:
+        words += f", member {members[0]}"
     return f"Simulated atmosphere: {words}" if forecast.simulated else words
 
 

@@ -45,11 +45,14 @@ def meteogram(forecast: Evolution, leads: Sequence[timedelta], point: int, truth
     if truth:
         observed = date2num([forecast.start + lead for lead in truth])
         axes.plot(observed, style.shown(list(truth.values())), "o", color="black", markersize=4, label="Truth")
-    axes.set_title(f"{headline(forecast)}\n{place} (nearest grid point), start {moment(forecast.start)}", fontsize=11)
+    axes.set_title(
+        f"{headline(forecast, is_mean=False)}\n{place} (nearest grid point), start {moment(forecast.start)}",
+        fontsize=11,
+    )
     axes.set(xlabel="Valid time (UTC)", ylabel=style.units)
     axes.xaxis.set_major_locator(locator := AutoDateLocator())
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
