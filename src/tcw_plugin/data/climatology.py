@@ -13,7 +13,7 @@ from tcw_plugin.data.source import Source
 
 _DAILY = 2
 _YEARLY = 3
-_DAILY_TERMS = 1 + 2 * _DAILY
+DAILY_TERMS = 1 + 2 * _DAILY
 
 
 def spans_a_year(times: Times) -> bool:
@@ -23,7 +23,7 @@ def spans_a_year(times: Times) -> bool:
 
 
 def is_seasonal(coefficients: Tensor) -> bool:
-    return len(coefficients) > _DAILY_TERMS
+    return len(coefficients) > DAILY_TERMS
 
 
 def climatology_at(coefficients: Tensor, time: Tensor) -> Tensor:
