@@ -1,9 +1,13 @@
 """The conditioned pre-norm block, around any way of mixing tokens."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from tcw_plugin.model.contracts import BackboneOptions, Conditioner
+
+_MOST_BILLIONS = 20
 
 
 class BlockOptions(BackboneOptions):
@@ -11,6 +15,13 @@ class BlockOptions(BackboneOptions):
     """Width of each block's MLP, in token widths."""
     drop_path: float = Field(0.0, ge=0, lt=1)
     """The chance that a sample skips a branch in training."""
+
+    @model_validator(mode="after")
+    def _refuse_absurd_size(self) -> Self:
+        billions = (4 + 2 * self.mlp_ratio) * self.width**2 * self.depth / 1e9
+        if billions > _MOST_BILLIONS:
+            raise ValueError(f"That makes about {billions:.0f} billion parameters; the limit is {_MOST_BILLIONS}.")
+        return self
 
 
 class Block(nn.Module):

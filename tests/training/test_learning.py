@@ -1,0 +1,73 @@
+"""Tiny models on made-up weather whose right forecast is known."""
+
+import numpy as np
+import pytest
+import xarray
+from tiny import CONFIG, START, H
+
+import tcw_plugin
+
+COLUMNS = 16
+
+
+def as_dataset(**fields):
+    count, rows, _ = next(iter(fields.values())).shape
+    coordinates = {
+        "time": [START + 6 * H * index for index in range(count)],
+        "latitude": np.linspace(10, -10, rows),
+        "longitude": np.arange(COLUMNS) * 360 / COLUMNS,
+    }
+    units = {"msl": "Pa", "tp": "m"}
+    return xarray.Dataset({k: (list(coordinates), v, {"units": units[k]}) for k, v in fields.items()}, coordinates)
+
+
+def trained(data, folder, *overrides):
+    settings = ["training.max_steps=150", "training.batch_size=8", "training.learning_rate=0.02", *overrides]
+    return tcw_plugin.load(tcw_plugin.train(CONFIG, data, folder, ["forecast.steps=hierarchical", *settings]))
+
+
+def test_conditioning_beats_the_same_model_without_it(tmp_path):
+    # Waves drift east by a column every 6 h. Steps of one and two days see the same sun, so only dt tells them apart.
+    rng = np.random.default_rng(0)
+    phase = 2 * np.pi * (np.arange(COLUMNS) - np.arange(160)[:, None, None]) / COLUMNS + rng.uniform(0, 7, (4, 1))
+    data = as_dataset(msl=1e5 + 1000 * np.sin(phase) + rng.normal(0, 10, phase.shape))
+    errors = {}
+    for name in ("adaln", "none"):
+        model = trained(data, tmp_path / name, "training.timesteps=[24h, 72h]", f"model.conditioner={name}")
+        errors[name] = np.mean(
+            [row["rmse"]["model"] for row in tcw_plugin.evaluate(model, data, leads="24h,72h")["scores"]]
+        )
+    assert errors["adaln"] < 0.3 * errors["none"]
+
+
+@pytest.fixture(scope="module")
+def unpredictable():
+    """Each time is a fresh draw, with a deviation of 100 Pa, of one number for the whole field."""
+    return as_dataset(msl=1e5 + np.random.default_rng(0).normal(0, 100, (400, 1, 1)) + np.zeros((4, COLUMNS)))
+
+
+def test_crps_training_teaches_the_true_spread(unpredictable, tmp_path):
+    stages = "training.stages=[{members: 2, share: 0.7}]"
+    model = trained(unpredictable, tmp_path, "training.timesteps=6h", stages, "training.max_steps=250")
+    members = model.forecast(unpredictable, "6h", members=200).msl.isel(lead=1)
+    assert float(members.std("member").mean()) == pytest.approx(100, rel=0.3)
+
+
+def test_flow_members_keep_the_small_scales_that_the_mean_loses(tmp_path):
+    data = as_dataset(msl=1e5 + np.random.default_rng(0).normal(0, 100, (400, 4, COLUMNS)))
+    head = "model.head={name: flow, width: 16, heads: 2, depth: 1, tile: 4, halo: 1}"
+    model = trained(data, tmp_path, "training.timesteps=6h", head)
+    mean, members = (model.forecast(data, "6h", members=count).msl.isel(lead=1) for count in (None, 8))
+    roughness = [float(field.diff("longitude").std()) / 2**0.5 for field in (mean, members)]
+    assert roughness[0] < 40 and roughness[1] == pytest.approx(100, rel=0.2)
+
+
+def test_rain_is_right_for_each_step_and_along_any_path(tmp_path):
+    rng = np.random.default_rng(0)
+    shape = (120, 4, COLUMNS)
+    data = as_dataset(msl=1e5 + rng.normal(0, 100, shape), tp=rng.uniform(0.0005, 0.0015, shape))
+    data = data.rename(tp="total_precipitation_6hr")
+    model = trained(data, tmp_path, "training.max_steps=30", "training.stages=[{rollout: 2}]")
+    for steps in ("6h", "24h", "blend"):
+        rain = model.forecast(data, "48h", every="6h", steps=steps).tp.mean(["latitude", "longitude"])
+        assert rain.values == pytest.approx(0.001 * np.arange(9), rel=0.08)
