@@ -1,0 +1,19 @@
+# The usual 69 channels at 1.5 degrees, for GPUs. Finer data is regridded. docs/era5.md says how to get it.
+data:
+  variables: [2t, msl, 10u, 10v]
+  upper_air: [z, t, u, v, q]
+  levels: [50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000]
+  static: [z, lsm]
+  grid: 1.5
+  train: [1979, 2017]
+  validation: [2018, 2019]
+model:
+  embedding: {name: patch, size: 2}
+  conditioner: {name: adaln, width: 128}
+  backbone: {name: neighbourhood, width: 768, depth: 17, heads: 12}
+training:
+  timesteps: [6h, 12h, 24h]
+  max_steps: 100000
+  batch_size: 32
+  accumulate: 4
+  learning_rate: 5e-4
