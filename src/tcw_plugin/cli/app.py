@@ -6,6 +6,7 @@ import sys
 from typer import Typer
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.cli.bench import bench
 from tcw_plugin.cli.components import components
 from tcw_plugin.cli.demo import demo
 from tcw_plugin.cli.evaluate import evaluate
@@ -23,7 +24,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, prepare, train, forecast, evaluate, plot, export, components):
+for command in (demo, inspect, prepare, train, forecast, evaluate, plot, export, components, bench):
     app.command()(command)
 
 

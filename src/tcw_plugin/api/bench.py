@@ -1,0 +1,149 @@
+"""`bench`: the speed and memory of a config's real training step and real rollout on this machine."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import datetime, timedelta
+from itertools import count
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+
+from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.api.training import make_blueprint, open_dataset
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import ZERO, Times
+from tcw_plugin.config.reading import ConfigLike, read_config
+from tcw_plugin.config.schema import Config
+from tcw_plugin.data.climatology import DAILY_TERMS
+from tcw_plugin.data.roles import Roles, names
+from tcw_plugin.data.sampling import Sampler
+from tcw_plugin.data.source import Source, Values
+from tcw_plugin.data.statistics import Statistics
+from tcw_plugin.data.variables import variable
+from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.paths import resolution
+from tcw_plugin.forecasting.plan import make_plan
+from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.schedules import Autoregressive
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.batches import prefetched
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.engine import running_fabric
+from tcw_plugin.training.memory import gibibytes_in_use, memory_advice
+from tcw_plugin.training.step import Stepper
+
+
+def bench(
+    config: ConfigLike,
+    data: "Inputs | None" = None,
+    overrides: Sequence[str] = (),
+    *,
+    shape: tuple[int, int] | None = None,
+    repeats: int = 10,
+    training: bool = True,
+) -> dict[str, Any]:
+    """Median times over `repeats` steps, after one to warm up. Without data, it uses random fields."""
+    config = read_config(config, overrides)
+    dataset = _random_dataset(config, shape) if data is None else open_dataset(config, as_list(data))
+    blueprint = make_blueprint(config, dataset)
+    model = Forecaster(blueprint, _rough_statistics(dataset, blueprint))
+    with running_fabric(config.training) as fabric:
+        device = fabric.device
+        result = {
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
+            "threads": torch.get_num_threads(),
+            "data": "random fields in memory" if data is None else "the given data",
+            "grid": str(blueprint.grid),
+            "channels": len(blueprint.roles.outputs),
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            **_time_forecast(model.to(device).eval(), dataset, repeats),
+        }
+        if training:
+            with memory_advice(model, dataset, config.training, device):
+                result |= _time_training(fabric, model.train(), dataset, config, repeats)
+    return result
+
+
+def _time_forecast(model: Forecaster, dataset: Dataset, repeats: int) -> dict[str, float]:
+    timesteps = model.blueprint.timesteps
+    plan = make_plan(Autoregressive(), (timesteps[0] * step for step in range(1, repeats + 2)), timesteps)
+    steps = predict(model, Launch(model, dataset.source, {dataset.training.period.start: ZERO}), plan)
+    seconds = _times(lambda: next(steps), repeats)  # each step waits for its check that the state is finite
+    return {"forecast_step_ms": 1000 * median(seconds), "forecast_memory_gib": gibibytes_in_use(model.device)}
+
+
+def _time_training(
+    fabric: Fabric, model: Forecaster, dataset: Dataset, config: Config, repeats: int
+) -> dict[str, float]:
+    options = config.training
+    stepper, sampler = Stepper(fabric, model, dataset, options), Sampler(dataset.training, options.timesteps, 0)
+    drawn = (sampler.batch(number, options.batch_size) for number in count())
+    measures: list[dict[str, float]] = []
+    with closing(prefetched(dataset, (s[part] for s in drawn for part in stepper.parts), fabric.device)) as batches:
+        seconds = _times(lambda: measures.append(stepper.step(options.stage_at(-1), batches)), repeats)
+    return {
+        "training_ms_per_sample": 1000 * median(seconds) / options.batch_size,
+        "training_share_waiting_for_data": sum(each["wait_seconds"] for each in measures[1:]) / sum(seconds),
+        "training_memory_gib": max(each["memory_gib"] for each in measures),
+    }
+
+
+def _times(step: Callable[[], object], repeats: int) -> list[float]:
+    ends = []
+    for _ in range(repeats + 1):
+        step()
+        ends.append(time.perf_counter())
+    return np.diff(ends).tolist()
+
+
+class _RandomFields(Source):
+    """One state of noise, turned by a point at each time."""
+
+    def __init__(self, grid: Grid, wanted: Sequence[str], frequency: timedelta) -> None:
+        self.grid, self.frequency, self.statics, self.simulated = grid, frequency, frozenset(), True
+        self.variables = {name: variable(name) for name in wanted}
+        rng = np.random.default_rng(0)
+        self._fields = {name: rng.random(grid.size, np.float32) for name in wanted}
+        self._times = np.datetime64("2020-01-01", "s") + np.arange(10_000) * np.timedelta64(frequency)
+
+    def times(self, names: Sequence[str]) -> Times:
+        return self._times.astype("datetime64[s]")
+
+    def read(self, time: datetime, names: Sequence[str]) -> Values:
+        return np.stack([np.roll(self._fields[name], time.toordinal() + time.hour) for name in names])
+
+
+def _random_dataset(config: Config, shape: tuple[int, int] | None) -> Dataset:
+    data = config.data
+    if shape:
+        grid = Grid.regular(90 - (np.arange(shape[0]) + 0.5) * 180 / shape[0], np.arange(shape[1]) * 360 / shape[1])
+    elif data.grid:
+        grid = Grid.global_regular(data.grid)
+    if not (data.wanted and (shape or data.grid)):
+        raise TcwError("Without data, the config must name its variables, and data.grid or --shape the grid.")
+    source = _RandomFields(grid, data.wanted, resolution(tuple(config.training.timesteps)))
+    return Dataset.split(source, Roles.assign(source, data.diagnostic, data.forcing, data.static), None, None)
+
+
+def _rough_statistics(dataset: Dataset, blueprint: Blueprint) -> Statistics:
+    """From one state: speed does not depend on them, and true ones take a pass over the data."""
+    roles, points, steps = blueprint.roles, blueprint.grid.size, len(blueprint.timesteps)
+    state = torch.from_numpy(dataset.source.read(dataset.training.period.start, names(roles.varying))).nan_to_num()
+    inputs = [roles.varying.index(each) for each in roles.inputs]
+    deviation, outputs = state.std(1) + 1e-6, len(roles.outputs)
+    return Statistics(
+        mean=state.mean(1)[inputs],
+        deviation=deviation[inputs],
+        shift=torch.zeros(steps, outputs),
+        scale=deviation[:outputs].repeat(steps, 1),
+        missing=torch.zeros(outputs, points, dtype=torch.bool),
+        patchy=torch.ones(len(inputs), dtype=torch.bool),
+        statics=torch.zeros(len(roles.static), points),
+        climatology=torch.zeros(DAILY_TERMS, len(blueprint.anomalies), points),
+    )
