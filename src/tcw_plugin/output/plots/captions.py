@@ -9,7 +9,7 @@ from tcw_plugin.output.stored.evolution import Evolution
 
 def headline(forecast: Evolution, is_mean: bool = True) -> str:
     members = forecast.members
-    words = _quantity(forecast.variable)
+    words = quantity(forecast.variable)
     if len(members) > 1:
         words += f", {'mean of ' if is_mean else ''}{len(members)} members"
     elif members != [None]:
@@ -37,7 +37,7 @@ def longitude_text(degrees: float) -> str:
     return f"{abs(east):g}°" + ("" if east in (0, -180) else "E" if east > 0 else "W")
 
 
-def _quantity(field: Variable) -> str:
+def quantity(field: Variable) -> str:
     if field.param == "z":
         return "Surface height" if field.level is None else f"Geopotential height at {field.level:g} hPa"
     return field.long_name if field.level is None else f"{field.long_name} at {field.level:g} hPa"

@@ -38,7 +38,7 @@ def maps(forecast: Evolution, leads: Sequence[timedelta], truth: Truth | None) -
     def draw(axes: Axes, values: Floats, style: Style, levels: Floats) -> QuadContourSet:
         # A simulated planet has no continents.
         canvas.frame(axes, coastlines=not forecast.simulated)
-        return _fill(axes, canvas, values, style, levels)
+        return fill(axes, canvas, values, style, levels)
 
     for lead in leads:
         predicted, *observed = fields(lead)
@@ -70,7 +70,7 @@ def _layout(canvas: Canvas, count: int) -> tuple[Figure, list[Axes], str]:
     return figure, list(figure.subplots(1, count)), "bottom"
 
 
-def _fill(axes: Axes, canvas: Canvas, values: Floats, style: Style, levels: Floats) -> QuadContourSet:
+def fill(axes: Axes, canvas: Canvas, values: Floats, style: Style, levels: Floats) -> QuadContourSet:
     mesh = (canvas.longitudes, canvas.latitudes, np.ma.masked_invalid(canvas.mesh(values)))
     colours = colormaps[style.colours]
     if style.fixed_levels:
