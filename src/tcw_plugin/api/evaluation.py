@@ -1,37 +1,39 @@
-"""`evaluate`: a model's scores beside persistence and climatology."""
+"""`evaluate`: scores of runs and forecast files, beside persistence and climatology."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tcw_plugin.api.forecasting import Model, load
+from tcw_plugin.api.contest.anomalies import Reference, choose_reference, parse_period
+from tcw_plugin.api.contest.contender import Contender
+from tcw_plugin.api.contest.entering import Entry, enter
+from tcw_plugin.api.contest.rules import Request, Rules, set_rules
+from tcw_plugin.api.contest.runs import Run
 from tcw_plugin.api.inputs import Inputs, as_list
-from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.files import atomic_output, refuse_existing
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.files import refuse_existing
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.times import DAY, SECOND, DurationLike, Period, TimeLike, format_duration, format_time
-from tcw_plugin.data.climatology import is_seasonal
-from tcw_plugin.data.opening import Selection, open_prepared
-from tcw_plugin.data.roles import names
-from tcw_plugin.data.source import Source
-from tcw_plugin.forecasting.plan import make_plan
+from tcw_plugin.base.times import DurationLike, Period, TimeLike, format_time
+from tcw_plugin.data.opening import open_source
 from tcw_plugin.forecasting.schedules import Schedule
-from tcw_plugin.verification.baseline import Climatology
-from tcw_plugin.verification.blending import usual_leads
-from tcw_plugin.verification.cases import Truth, model_cases, scorable_starts
-from tcw_plugin.verification.scores import Scores
-from tcw_plugin.verification.summary import score_rows
+from tcw_plugin.grid.harmonics import PowerSpectrum
+from tcw_plugin.output.staging import staged_outputs
+from tcw_plugin.verification.cases import paired
+from tcw_plugin.verification.tally import Tally
 
-SCORES_NAME = "scores.json"
+SCORES_NAME, REPORT_NAME = "scores.json", "report.html"
 
 
 def evaluate(
-    run: str | Path | Model,
+    run: Entry,
     data: Inputs,
     out: str | Path | None = None,
     *,
+    compare: Entry | Sequence[Entry] = (),
     start: TimeLike | None = None,
     end: TimeLike | None = None,
     leads: str | Sequence[DurationLike] | None = None,
@@ -40,77 +42,90 @@ def evaluate(
     seed: int = 0,
     max_starts: int = 366,
     member: int | None = None,
+    climatology: str | None = None,
     allow_training_period: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score forecasts that start from `start` to `end`, by default those within the validation period.
+    """Score a run or a forecast file, and those in `compare`, on the same starts; by default, the validation period's.
 
-    The result is also written to `out`/scores.json.
+    With `out`, the result also has spectra and a conditioning check, and goes to scores.json and report.html there.
     """
-    target = None if out is None else Path(out) / SCORES_NAME
-    if target:
-        refuse_existing(target, overwrite)
-    model = run if isinstance(run, Model) else load(run)
-    roles, timesteps = model.blueprint.roles, model.blueprint.timesteps
-    ensemble = model.ensemble(members, seed)
-    schedule = model.schedule(steps, ensemble)
-    wanted = as_list(leads.split(",") if isinstance(leads, str) else leads or usual_leads(timesteps, 5 * DAY))
-    plan = make_plan(schedule, map(positive_duration, wanted), timesteps)
-    asked = Period.between(start, end)
-
-    selection = Selection(
-        names(roles.inputs), grid=model.blueprint.grid, member=member, optional=names(roles.diagnostic)
+    targets = [] if out is None else [Path(out).expanduser() / name for name in (SCORES_NAME, REPORT_NAME)]
+    _refuse_unusable(targets, overwrite)
+    if max_starts < 1:
+        raise TcwError(f"max_starts must be 1 or more, not {max_starts}.")
+    wanted = as_list(leads.split(",") if isinstance(leads, str) else () if leads is None else leads)
+    request = Request(
+        Period.between(start, end), list(map(positive_duration, wanted)), max_starts, allow_training_period
     )
-    source = open_prepared(as_list(data), selection)
-    model.require_same_units(source)
-    period, span = _periods(model, source, asked, allow_training_period)
-    truth = Truth(source, roles.outputs, span)
-    starts = scorable_starts(model.blueprint, truth, period, list(plan), max_starts)
-    climatology = Climatology.of_checkpoint(model.path, model.card, source)
-    scores = Scores(model.blueprint.grid, names(roles.outputs), list(plan))
-    with progress_bar() as bar:
-        task = bar.add_task("Scoring", total=len(starts) * len(plan))
-        for case in model_cases(model.network, truth, climatology, starts, plan, ensemble):
-            scores.add([case])
-            bar.advance(task, len(case.starts))
-    unscored = [lead for lead, counts in zip(plan, scores.counts, strict=True) if not counts.any()]
-    if unscored and (leads or len(unscored) == len(plan)):
-        raise TcwError(
-            f"No forecast that starts from {period} has data to be scored against at "
-            f"{listing(map(format_duration, unscored))}. Choose other --start, --end or --leads, or add data."
-        )
-    if not (seasonal := is_seasonal(climatology.coefficients)):
-        log.info("The training period is under a year, so the climatology has a daily cycle but no seasons.")
+    climate = None if climatology is None else parse_period(climatology)
 
-    result = {
-        "simulated": source.simulated,
-        "first_start": format_time(starts[0]),
-        "last_start": format_time(starts[-1]),
-        "schedule": str(schedule),
-        "members": members,
-        "climatology": "day of year and hour" if seasonal else "hour of day",
-        "scores": score_rows(scores, roles.outputs, scores)["whole grid"],
-    }
-    if target:
-        with atomic_output(target, overwrite) as draft:
-            draft.write_text(json.dumps(result, indent=2) + "\n", "utf-8")
+    open_data = cache(lambda selection: open_source(as_list(data), replace(selection, member=member)))
+    contenders = enter([run, *as_list(compare)], open_data, steps, members, seed)
+    rules = set_rules(contenders, open_data, request)
+    reference = choose_reference(contenders, rules, climate, allow_training_period)
+    transform = PowerSpectrum(rules.truth.source.grid) if targets else None
+    tallies = [_tally(each, rules, reference, transform) for each in contenders]
+
+    result = _result(contenders, tallies, rules, reference, check_conditioning=bool(targets))
+    for note in result["notes"]:
+        log.info("%s", note)
+    if targets:
+        from tcw_plugin.output.report.page import report_page  # which loads matplotlib
+
+        page = report_page(result, rules.truth, tallies[0].examples)
+        with staged_outputs(targets, overwrite) as drafts:
+            drafts[targets[0]].write_text(json.dumps(result, allow_nan=False) + "\n", "utf-8")
+            drafts[targets[1]].write_text(page, "utf-8")
     return result
 
 
-def _periods(model: Model, source: Source, asked: Period, allow_training: bool) -> tuple[Period, Period]:
-    """When forecasts may start, and the period from which their data may come."""
-    made = model.card.provenance
-    training, validation = Period(*made.training_period), Period(*made.validation_period)
-    times = source.times(names(model.blueprint.roles.prognostic))
-    if asked == Period() and len(validation.select(times)) > 1:
-        return validation, validation
-    if allow_training:
-        return asked, Period()
-    before, after = Period(end=training.start - SECOND), Period(start=training.end + SECOND)
-    sides = [side for side in (after, before) if len(side.select(asked.select(times)))]
-    if len(training.select(asked.select(times))) and (asked != Period() or not sides):
+def _refuse_unusable(targets: Sequence[Path], overwrite: bool) -> None:
+    """Before the work, which may be long."""
+    for target in targets:
+        refuse_existing(target, overwrite)
+        if target.is_dir() or any(folder.is_file() for folder in target.parents):
+            raise TcwError(f"{target} cannot be written: a file or folder is in its way. Choose another --out.")
+
+
+def _tally(contender: Contender, rules: Rules, reference: Reference, transform: PowerSpectrum | None) -> Tally:
+    tally = Tally(rules.truth, rules.starts, rules.leads, contender.members, transform)
+    predictions = contender.predictions(rules.truth, rules.starts, rules.leads)
+    with progress_bar() as bar:
+        task = bar.add_task(f"Scoring {contender.name}", total=len(rules.starts) * len(rules.leads))
+        for case in paired(predictions, rules.truth, reference.climatology):
+            tally.add(case)
+            bar.advance(task, len(case.starts))
+    if not tally.scores.counts.any():
         raise TcwError(
-            f"Forecasts from {asked} would be scored on the training period ({training}), which flatters the "
-            "model. Choose --start and --end outside it, or give --allow-training-period."
+            f"No field of {contender.name} has data to be scored against. Check the data with `tcw inspect`."
         )
-    return asked, sides[0] if sides else Period()
+    return tally
+
+
+def _result(
+    contenders: Sequence[Contender],
+    tallies: Sequence[Tally],
+    rules: Rules,
+    reference: Reference,
+    check_conditioning: bool,
+) -> dict[str, Any]:
+    notes, entries = [*rules.notes, *reference.notes], []
+    for each, tally in zip(contenders, tallies, strict=True):
+        entry = {"name": each.name, "schedule": each.schedule, "members": each.members, **tally.summary(tallies[0])}
+        if check_conditioning and isinstance(each, Run):
+            check = entry["conditioning"] = each.conditioning(rules.starts[0])
+            notes += [f"{each.name}: {check['verdict']}"] if check["ignores_dt"] else []
+        entries.append(entry)
+    return {
+        "simulated": rules.truth.source.simulated or any(each.simulated for each in contenders),
+        "first_start": format_time(rules.starts[0]),
+        "last_start": format_time(rules.starts[-1]),
+        "starts": len(rules.starts),
+        "grid": str(rules.truth.source.grid),
+        "climatology": reference.cycles,
+        "climatology_origin": reference.origin,
+        "notes": notes,
+        **entries[0],
+        "compared": entries[1:],
+    }

@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from tcw_plugin.cli.options import Inputs, Member, Members, Overwrite, Run, Seed, Steps
+from tcw_plugin.cli.options import Inputs, Member, Members, Overwrite, Seed, Steps
 from tcw_plugin.output.table import score_table
 
 
 def evaluate(
-    run: Run,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, a checkpoint, or any model's forecast GRIB.")],
     paths: Inputs,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the scores.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for scores.json and report.html.")],
+    compare: Annotated[
+        list[Path] | None, Option(metavar="OTHER", help="Another run or forecast to score alike. Repeatable.")
+    ] = None,
     start: Annotated[
         str | None,
         Option(metavar="T", help="The first start time. By default, the validation period is scored."),
@@ -26,18 +29,27 @@ def evaluate(
     seed: Seed = 0,
     max_starts: Annotated[int, Option(metavar="N", min=1, help="Thin the start times evenly to this many.")] = 366,
     member: Member = None,
+    climatology: Annotated[
+        str | None,
+        Option(
+            metavar="START/END",
+            help="Fit the climatology to these dates of the data. By default it is the first run's, "
+            "or without a run that of all data before the first start.",
+        ),
+    ] = None,
     allow_training_period: Annotated[
         bool, Option("--allow-training-period", help="Score dates that the model was trained on.")
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score a model against the truth, beside persistence and climatology."""
+    """Score a model against the truth, beside persistence and climatology, and write a report."""
     from tcw_plugin.api.evaluation import evaluate
 
     scores = evaluate(
         run,
         paths,
         out,
+        compare=compare or (),
         start=start,
         end=end,
         leads=leads,
@@ -46,6 +58,7 @@ def evaluate(
         seed=seed,
         max_starts=max_starts,
         member=member,
+        climatology=climatology,
         allow_training_period=allow_training_period,
         overwrite=overwrite,
     )

@@ -1,36 +1,51 @@
 """Scores as plain text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-_HEADINGS = (
-    "variable",
-    "units",
-    "lead",
-    "starts",
-    "RMSE",
-    "persistence",
-    "climatology",
-    "ACC",
-    "persistence",
+from tcw_plugin.base.errors import listing
+
+# Heading, score, forecaster and format.
+_COLUMNS = (
+    ("RMSE", "rmse", "model", ".4g"),
+    ("persistence", "rmse", "persistence", ".4g"),
+    ("climatology", "rmse", "climatology", ".4g"),
+    ("ACC", "acc", "model", ".3f"),
+    ("bias", "bias", "model", ".3g"),
+    ("activity", "activity", "model", ".2f"),
 )
+_ENSEMBLE_COLUMNS = (("CRPS", "crps", "model", ".4g"), ("spread/skill", "spread_skill", "model", ".2f"))
+_HORIZONS = {"at": "at {:.0f}h", "before": "before {:g}h", "beyond": "beyond {:g}h"}
 
 
 def score_table(result: Mapping[str, Any]) -> str:
-    rows: list[tuple[str, ...]] = [_HEADINGS]
-    for row in result["scores"]:
-        rmse = ["-" if value is None else f"{value:.4g}" for value in row["rmse"].values()]
-        acc = ["-" if row["acc"][name] is None else f"{row['acc'][name]:.3f}" for name in ("model", "persistence")]
-        rows.append((row["variable"], row["units"], row["lead"], str(row["starts"]), *rmse, *acc))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if i < 2 else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]
-    title = (
-        f"Forecasts from {result['first_start']} to {result['last_start']}" + " (simulated data)" * result["simulated"]
-    )
-    return "\n".join([title, *lines])
+    """A table for each model. Persistence and climatology are RMSEs."""
+    entries = [result, *result["compared"]]
+    columns = _COLUMNS + (_ENSEMBLE_COLUMNS if any(entry["members"] for entry in entries) else ())
+    period = f"from {result['first_start']} to {result['last_start']}" + " (simulated data)" * result["simulated"]
+    return "\n\n".join("\n".join(_lines(entry, columns, period, result["name"])) for entry in entries)
+
+
+def horizon_text(horizon: Mapping[str, Any] | None) -> str:
+    """When the ACC falls below 0.6."""
+    return _HORIZONS[horizon["relation"]].format(horizon["hours"]) if horizon else "-"
+
+
+def _lines(entry: Mapping[str, Any], columns: Sequence[tuple[str, ...]], period: str, first: str) -> Iterator[str]:
+    yield f"{entry['name']}: " + (f"{entry['members']}-member " if entry["members"] else "") + f"forecasts {period}"
+    table = [["variable", "units", "lead", "starts", *(column[0] for column in columns)]]
+    for row in entry["scores"]:
+        scores = (_text(row[score][forecaster], form) for _, score, forecaster, form in columns)
+        table.append([row["variable"], row["units"], row["lead"], str(row["starts"]), *scores])
+        if "change" in row:
+            table[-1].append(_text(row["change"]["rmse"]["value"], "+.1%"))
+    table[0] += [f"RMSE against {first}"] * (len(table[-1]) > len(table[0]))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        yield "  ".join((str.ljust if i < 2 else str.rjust)(cell, widths[i]) for i, cell in enumerate(cells))
+    if horizons := entry["acc_horizon"]:
+        yield "ACC falls below 0.6: " + listing(f"{name} {horizon_text(each)}" for name, each in horizons.items())
+
+
+def _text(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

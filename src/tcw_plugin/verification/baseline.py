@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import Period, Times
-from tcw_plugin.data.climatology import climatology_at, fit_climatology, spans_a_year
+from tcw_plugin.data.climatology import DAILY_TERMS, climatology_at, fit_climatology, spans_a_year
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
 from tcw_plugin.data.statistics import some_times
@@ -47,13 +47,24 @@ class Climatology:
         if path.is_file() and json.loads((archive := Archive(path, "climatology")).header) == made.fingerprint:
             return cls(archive.group("climatology")["coefficients"], variables, made.frequency)
         period = Period(*made.training_period)
-        times = period.select(source.times(names(variables)))
-        if source.frequency != made.frequency or not set(made.training_period) <= set(times.tolist()):
+        held = [each for each in variables if each.name in source.variables]
+        times = period.select(source.times(names(held)))
+        # The fingerprint starts with their count, which tells the whole period from its first and last years.
+        if source.frequency != made.frequency or len(times) < int(made.fingerprint["training times"].split()[0]):
             raise TcwError(
                 f"Scores need the climatology of the training period ({period}). Give the run folder, which "
                 f"holds it as {CLIMATOLOGY_NAME}, or add that period's data."
             )
-        return cls.fit(source, times, variables, made.frequency)
+        return cls.fit(source, times, held, made.frequency).of(variables)
+
+    @classmethod
+    def unknown(cls, variables: Sequence[Variable], points: int) -> "Climatology":
+        """NaN throughout, so that no score of anomalies is made up."""
+        return cls(torch.full((DAILY_TERMS, len(variables), points), torch.nan), variables, timedelta.max)
+
+    def of(self, variables: Sequence[Variable]) -> "Climatology":
+        """The same for other variables; NaN for those that it lacks."""
+        return Climatology(pick(self.coefficients, self.variables, variables), variables, self.frequency)
 
     def save(self, path: Path, fingerprint: Mapping[str, str]) -> None:
         write_archive(
@@ -75,3 +86,11 @@ class Climatology:
 def interval_ends(lead: timedelta, span: timedelta, frequency: timedelta) -> list[timedelta]:
     """The leads at which the data's intervals end, over the `span` before `lead`."""
     return [lead - index * frequency for index in range(max(1, span // frequency))]
+
+
+def pick(fields: Tensor, own: Sequence[Variable], wanted: Sequence[Variable]) -> Tensor:
+    """From (..., variable, point) fields; NaN for a variable that they lack."""
+    if (held := names(own)) == names(wanted):
+        return fields
+    with_blank = torch.nn.functional.pad(fields, (0, 0, 0, 1), value=torch.nan)
+    return with_blank[..., [held.index(name) if name in held else -1 for name in names(wanted)], :]

@@ -1,0 +1,1 @@
+"""What `evaluate` scores, and the terms that are the same for all of it."""

@@ -1,0 +1,170 @@
+"""What all contenders are scored on: one truth, and the same leads and starts."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import reduce
+
+import numpy as np
+
+from tcw_plugin.api.contest.contender import Contender
+from tcw_plugin.api.contest.runs import Opener, Run
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import Period, Times, format_duration, format_time
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.selection import Selection
+from tcw_plugin.data.source import Source
+from tcw_plugin.data.variables import Variable
+from tcw_plugin.grid.regrid import covers, is_coarser
+from tcw_plugin.verification.cases import Truth, thinned, verifiable
+
+
+@dataclass(frozen=True)
+class Request:
+    period: Period  # of the starts
+    leads: Sequence[timedelta]  # empty for the usual ones
+    max_starts: int
+    allow_training_period: bool
+
+
+@dataclass(frozen=True)
+class Rules:
+    truth: Truth
+    starts: list[datetime]
+    leads: list[timedelta]
+    notes: list[str]  # what a reader of the scores should know
+
+
+def set_rules(contenders: Sequence[Contender], open_data: Opener, request: Request) -> Rules:
+    runs = [each for each in contenders if isinstance(each, Run)]
+    source, variables = _truth_data(contenders, runs, open_data)
+    leads = _shared_leads(contenders, request.leads)
+    times = reduce(np.union1d, (source.times([name]) for name in names(variables)))
+    barred = [] if request.allow_training_period else runs
+
+    def starts_within(span: Period) -> Times:
+        shared = reduce(np.intersect1d, (each.starts(span, leads) for each in contenders))
+        return verifiable(request.period.select(shared), span.select(times), leads)
+
+    by_default = runs and request.period == Period() and len(starts_within(runs[0].validation))
+    span = runs[0].validation if by_default else Period()
+    starts = _outside_training(starts_within(span), barred, request.period)
+    times = span.select(times)
+    for run in barred:
+        times = np.setdiff1d(times, run.training.select(times))
+    chosen = thinned(verifiable(starts, times, leads), request.max_starts)
+    unscored = [lead for lead in leads if not len(verifiable(np.array(chosen, "datetime64[s]"), times, [lead]))]
+    if unscored == leads or (unscored and request.leads):
+        who = " that all of them share" if len(contenders) > 1 else ""
+        raise TcwError(
+            f"No start{who} from {span if by_default else request.period} has data to be scored against at "
+            f"{listing(map(format_duration, unscored))}. Choose other --start, --end or --leads, or add data."
+        )
+    leads = [lead for lead in leads if lead not in unscored]
+    truth = Truth(source, variables, replace(span, end=times[-1].item()))
+    scored = Period(chosen[0], min(chosen[-1] + leads[-1], truth.period.end))
+    notes = [*_withhold(truth, contenders, barred, chosen, leads), *_caveats(contenders, truth, scored, barred)]
+    return Rules(truth, chosen, leads, notes)
+
+
+def _truth_data(
+    contenders: Sequence[Contender], runs: Sequence[Run], open_data: Opener
+) -> tuple[Source, list[Variable]]:
+    """The first contender's variables, on the first run's grid; or the forecast's, unless the data's is poorer."""
+    first = contenders[0]
+    if isinstance(first, Run):
+        source = first.source
+    else:
+        wanted = Selection((), optional=names(first.variables))
+        held = open_data(Selection()).variables
+        if not held.keys() & set(wanted.optional):
+            raise TcwError(f"{first.name} has {listing(wanted.optional)}, but the data has {listing(held)}. Add data.")
+        grid = runs[0].grid if runs else open_data(wanted).grid
+        if not runs and covers(grid, first.grid) and not is_coarser(grid, first.grid):
+            grid = first.grid
+        source = open_data(replace(wanted, grid=grid))
+    variables = [each for each in first.variables if each.name in source.variables.keys() - source.statics]
+    for each in contenders:
+        if not covers(each.grid, source.grid):
+            raise TcwError(
+                f"{each.name} is on {each.grid}, which does not cover {source.grid}. Name the smaller first."
+            )
+        shared = [variable for variable in each.variables if variable.name in names(variables)]
+        if not shared:
+            raise TcwError(f"{each.name} has none of the variables that are scored: {listing(names(variables))}.")
+        for own in shared:
+            true = source.variables[own.name]
+            if (own.units, own.aggregation) != (true.units, true.aggregation):
+                raise TcwError(
+                    f"{own.name} differs in units or kind between {each.name} ({own.units}) and the data "
+                    f"({true.units}). Convert one of them."
+                )
+    return source, variables
+
+
+def _shared_leads(contenders: Sequence[Contender], asked: Sequence[timedelta]) -> list[timedelta]:
+    def require(leads: Sequence[timedelta]) -> list[timedelta]:
+        for each in contenders:
+            each.require(leads)
+        return sorted(set(leads))
+
+    shared: list[timedelta] = []
+    for lead in () if asked else contenders[0].usual_leads:
+        with suppress(TcwError):
+            shared += require([lead])
+    return shared or require(asked or contenders[0].usual_leads)
+
+
+def _outside_training(starts: Times, runs: Sequence[Run], asked: Period) -> Times:
+    """Starts within a training period are left out, unless they were asked for or are all there is."""
+    for run in runs:
+        seen = run.training.select(starts)
+        if len(seen) and (asked != Period() or len(seen) == len(starts)):
+            raise TcwError(
+                f"Forecasts from {format_time(seen[0])} to {format_time(seen[-1])} lie in the training period of "
+                f"{run.name} ({run.training}), which flatters it. Choose --start and --end outside it, or give "
+                "--allow-training-period."
+            )
+        starts = np.setdiff1d(starts, seen)
+    return starts
+
+
+def _withhold(
+    truth: Truth,
+    contenders: Sequence[Contender],
+    barred: Sequence[Run],
+    starts: Sequence[datetime],
+    leads: Sequence[timedelta],
+) -> list[str]:
+    """Nobody is scored on a forecast that runs into a training period, or that one contender lacks."""
+    variables, lacking = names(truth.variables), dict.fromkeys((each.name for each in contenders), 0)
+    for lead in leads:
+        for start in starts:
+            if any(run.training.overlaps(Period(start, start + lead)) for run in barred):
+                truth.withhold(start, lead, range(len(variables)))
+        for each in contenders:
+            for start, absent in each.gaps(starts, lead):
+                rows = [row for row, name in enumerate(variables) if name in absent]
+                truth.withhold(start, lead, rows)
+                lacking[each.name] += len(rows)
+    return [f"{name} lacks {count} field(s), which are scored for nobody." for name, count in lacking.items() if count]
+
+
+def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barred: Sequence[Run]) -> list[str]:
+    notes = []
+    for each in contenders:
+        if left := [name for name in names(each.variables) if name not in names(truth.variables)]:
+            notes.append(f"Not scored, as the data or the first model lacks them: {listing(left)} of {each.name}.")
+        if each.grid != truth.source.grid:
+            notes.append(f"{each.name} is regridded from {each.grid}.")
+    runs = [each for each in contenders if isinstance(each, Run)]
+    if trained := [run.name for run in runs if run.training.overlaps(scored) and not barred]:
+        notes.append(
+            f"These dates include the training period of {listing(trained)}: the scores are not forecast skill."
+        )
+    if tuned := [run.name for run in runs if run.validation.overlaps(scored)]:
+        notes.append(
+            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}, so are a little kind."
+        )
+    return notes

@@ -1,0 +1,67 @@
+"""A trained model as a contender. Its forecasts are made as they are scored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tcw_plugin.api.contest.contender import Contender
+from tcw_plugin.api.forecasting import Model
+from tcw_plugin.base.times import DAY, Period, Times
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.selection import Selection
+from tcw_plugin.data.source import Source
+from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.plan import Plan, make_plan
+from tcw_plugin.forecasting.schedules import Schedule
+from tcw_plugin.grid.regrid import regridder
+from tcw_plugin.verification.baseline import pick
+from tcw_plugin.verification.blending import usual_leads
+from tcw_plugin.verification.cases import Predictions, Truth, launches, model_predictions, possible_starts
+from tcw_plugin.verification.conditioning import check_conditioning
+
+Opener = Callable[[Selection], Source]
+
+
+class Run(Contender):
+    def __init__(
+        self, name: str, model: Model, open_data: Opener, steps: str | Schedule | None, ensemble: Ensemble | None
+    ) -> None:
+        roles, made = model.blueprint.roles, model.card.provenance
+        self.model, self._ensemble, self._schedule = model, ensemble, model.schedule(steps, ensemble)
+        self.name, self.grid, self.variables = name, model.blueprint.grid, roles.outputs
+        self.members = ensemble.members if ensemble else None
+        self.simulated, self.schedule = made.simulated, str(self._schedule)
+        self.usual_leads = usual_leads(model.blueprint.timesteps, max(5 * DAY, model.blueprint.timesteps[0]))
+        self.training, self.validation = Period(*made.training_period), Period(*made.validation_period)
+        self.source = open_data(Selection(names(roles.inputs), grid=self.grid, optional=names(roles.diagnostic)))
+        model.require_same_units(self.source)
+
+    def require(self, leads: Sequence[timedelta]) -> None:
+        self._plan(leads)
+
+    def starts(self, period: Period, leads: Sequence[timedelta]) -> Times:
+        return possible_starts(self.model.blueprint, self.source, period, max(leads))
+
+    def predictions(self, truth: Truth, starts: Sequence[datetime], leads: Sequence[timedelta]) -> Predictions:
+        own = Truth(self.source, (), truth.period)
+        for batch, each in model_predictions(self.model.network, own, starts, self._plan(leads), self._ensemble):
+            yield batch, replace(each, values=self._aligned(each.values, truth))
+
+    def conditioning(self, start: datetime) -> dict[str, Any]:
+        network = self.model.network
+        return check_conditioning(network, next(launches(network, Truth(self.source, (), Period()), [start])))
+
+    def _plan(self, leads: Sequence[timedelta]) -> Plan:
+        return make_plan(self._schedule, leads, self.model.blueprint.timesteps)
+
+    def _aligned(self, values: Tensor, truth: Truth) -> Tensor:
+        values = pick(values, self.variables, truth.variables)
+        if self.grid != truth.source.grid:
+            regrid = regridder(self.grid, truth.source.grid)
+            values = torch.from_numpy(np.apply_along_axis(regrid, -1, values.cpu().numpy()))
+        return values

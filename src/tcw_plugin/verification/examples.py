@@ -1,0 +1,60 @@
+"""The few leads, variables and forecasts that pictures are made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import torch
+
+from tcw_plugin.base.times import DAY
+from tcw_plugin.data.source import Values
+from tcw_plugin.verification.cases import Case
+
+_HEADLINES = ("z_500", "t_850", "msl", "2t", "tp", "10u")
+_MOST_VARIABLES = 4
+
+
+def headline_variables(names: Sequence[str]) -> list[str]:
+    """Those that forecasters look at first."""
+    ranked = [*(name for name in _HEADLINES if name in names), *names]
+    return list(dict.fromkeys(ranked))[:_MOST_VARIABLES]
+
+
+def shown_leads(leads: Sequence[timedelta]) -> list[timedelta]:
+    """An early, a middle and the last one; from a day on, if there are enough of those."""
+    days = [lead for lead in leads if lead >= DAY]
+    choice = days if len(days) >= 3 else leads
+    return sorted({choice[0], choice[len(choice) // 2], choice[-1]})
+
+
+@dataclass(frozen=True)
+class Example:
+    """Anomalies at each point."""
+
+    start: datetime
+    truth: Values
+    mean: Values
+    member: Values | None  # of an ensemble
+
+
+class Examples:
+    """The first forecast that can be scored, so that nobody chose it for its looks."""
+
+    def __init__(self, variables: Sequence[str], leads: Sequence[timedelta]) -> None:
+        self._rows = {name: variables.index(name) for name in headline_variables(variables)}
+        self.leads = leads
+        self.found: dict[str, dict[timedelta, Example]] = {name: {} for name in self._rows}
+
+    def add(self, case: Case) -> None:
+        for name, row in self._rows.items():
+            if case.lead not in self.leads or case.lead in self.found[name]:
+                continue
+            anomalies = (
+                torch.cat([case.truth[:, None, row], case.members[:, :, row]], 1) - case.climatology[:, None, row]
+            )
+            for start, (truth, *members) in zip(case.starts, anomalies.cpu().numpy(), strict=True):
+                if np.isfinite(truth).any():
+                    member = members[0].copy() if len(members) > 1 else None
+                    self.found[name][case.lead] = Example(start, truth.copy(), np.mean(members, 0), member)
+                    break
