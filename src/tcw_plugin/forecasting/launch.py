@@ -26,10 +26,15 @@ def find_lags(blueprint: Blueprint, times: Times, starts: Sequence[datetime]) ->
     return {start: next((lag for lag in blueprint.timesteps if start - lag in known), ZERO) for start in starts}
 
 
+def forced_leads(blueprint: Blueprint, plan: Plan) -> set[timedelta]:
+    """The leads at which a forecast reads forcings."""
+    return {path.parent.lead for path in count_uses(plan) if path} if blueprint.roles.forcing else set()
+
+
 def require_inputs(blueprint: Blueprint, source: Source, starts: Sequence[datetime], plan: Plan) -> None:
     """List everything that these forecasts need and the source lacks."""
     roles = blueprint.roles
-    offsets = {path.parent.lead for path in count_uses(plan) if path} if roles.forcing else set()
+    offsets = forced_leads(blueprint, plan)
     forced = [start + offset for start in starts for offset in offsets]
     lacking: dict[str, list[str]] = {}
     for variables, needed in ((roles.prognostic, starts), (roles.forcing, forced)):
