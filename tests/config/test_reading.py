@@ -122,6 +122,13 @@ def test_overrides_ranges_and_weights(read):
     assert config.model.embedding.options.size == 2
 
 
+def test_a_shipped_config_can_be_named_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert read_config("era5-uk-hourly").data.variables == ("2t",)
+    with pytest.raises(TcwError, match="Did you mean 'era5-uk-hourly'"):
+        read_config("era5-uk-hourley")
+
+
 def test_paths_start_at_the_configs_folder(read, tmp_path):
     config = read(CLEAN.replace("data:", "data:\n  paths: [era5, ~/more, 'https://example.org/a.grib']"))
     assert config.data.paths == (str(tmp_path / "era5"), str(Path.home() / "more"), "https://example.org/a.grib")

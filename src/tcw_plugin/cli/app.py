@@ -12,6 +12,7 @@ from tcw_plugin.cli.demo import demo
 from tcw_plugin.cli.evaluate import evaluate
 from tcw_plugin.cli.export import export
 from tcw_plugin.cli.forecast import forecast
+from tcw_plugin.cli.init import init
 from tcw_plugin.cli.inspect import inspect
 from tcw_plugin.cli.plot import plot
 from tcw_plugin.cli.prepare import prepare
@@ -24,7 +25,7 @@ app = Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, prepare, train, forecast, evaluate, plot, export, components, bench):
+for command in (demo, inspect, prepare, init, train, forecast, evaluate, plot, export, components, bench):
     app.command()(command)
 
 

@@ -3,12 +3,13 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import TcwError, suggestion
 from tcw_plugin.base.options import faults
 from tcw_plugin.config.documents import MOST_BYTES, Key, read_yaml
 from tcw_plugin.config.schema import Config
@@ -22,7 +23,7 @@ def read_config(config: ConfigLike, overrides: Sequence[str] = ()) -> Config:
     origin = "The config"
     if isinstance(config, str | Path):
         origin = str(config)
-        document, lines = _read_file(Path(config))
+        document, lines = _read_file(_located(config))
     else:
         document = config.model_dump(mode="json") if isinstance(config, Config) else copy.deepcopy(dict(config))
     for override in overrides:
@@ -35,6 +36,18 @@ def read_config(config: ConfigLike, overrides: Sequence[str] = ()) -> Config:
     except ValidationError as error:
         described = [f"{_place(origin, key, text, lines)}: {text}" for key, text in faults(error)]
         raise TcwError("\n".join(described[:10])) from None
+
+
+def _located(config: str | Path) -> Path:
+    """A file, or else the config that tcw ships under that name."""
+    path = Path(config).expanduser()
+    if path.is_file() or len(path.parts) > 1:
+        return path
+    folder = Path(str(distribution("tcw-plugin").locate_file("tcw_plugin_configs")))
+    shipped = {each.stem: each for each in folder.glob("*.yaml")}
+    if (name := path.name.removesuffix(".yaml")) not in shipped:
+        raise TcwError(f"There is no file {path}, and tcw ships no config of that name. {suggestion(name, shipped)}")
+    return shipped[name]
 
 
 def _read_file(path: Path) -> tuple[dict[str, Any], dict[Key, int]]:
