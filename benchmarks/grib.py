@@ -6,7 +6,6 @@ Both write the same 69 channels at 16 bits into FOLDER, and both are timed until
 """
 
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -27,7 +26,6 @@ NAMES = ("2t", "msl", "10u", "10v", *(f"{param}_{level}" for param in "ztuvq" fo
 START = datetime(2026, 2, 5)
 LEADS = tuple(6 * HOUR * step for step in range(9))
 OUTLINE = Outline(Grid.global_regular(0.25), tuple(map(variable, NAMES)), (START,), LEADS)
-ROUNDS = 3
 
 
 def with_tcw(path: Path, values: np.ndarray) -> None:
@@ -61,17 +59,15 @@ def main(folder: Path) -> None:
         f"earthkit-data {earthkit.data.__version__}": lambda path: with_earthkit(path, values, templates),
         "plain writes": lambda path: plain_writes(path, templates[0].message()),
     }
-    rates = {name: [] for name in writers}
-    for _ in range(ROUNDS):
-        for name, write in writers.items():
-            began = time.perf_counter()
-            write(folder / "timed.grib")
-            rates[name].append(len(NAMES) * len(LEADS) / (time.perf_counter() - began))
-            (folder / "timed.grib").unlink()
-    for name, each in rates.items():
-        print(f"{name:22} {statistics.median(each):5.0f} fields/s ({min(each):.0f} to {max(each):.0f})")
-    ours, theirs, _ = map(statistics.median, rates.values())
-    print(f"tcw is {ours / theirs:.1f} times as fast as earthkit-data")
+    fields, rates = len(NAMES) * len(LEADS), []
+    for name, write in writers.items():
+        began, cpu_before = time.perf_counter(), time.process_time()
+        write(folder / "timed.grib")
+        rates.append(fields / (time.perf_counter() - began))
+        cpu = 1000 * (time.process_time() - cpu_before) / fields
+        print(f"{name:22} {rates[-1]:5.0f} fields/s {cpu:5.1f} ms of CPU per field", flush=True)
+        (folder / "timed.grib").unlink()
+    print(f"tcw is {rates[0] / rates[1]:.1f} times as fast as earthkit-data")
 
 
 if __name__ == "__main__":

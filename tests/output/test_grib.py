@@ -147,11 +147,12 @@ def test_eccodes_puts_each_point_where_it_belongs(grid, kind):
 
 
 def test_threads_keep_each_field_with_its_header():
-    outline = outline_of(("msl", "2t", "10u", "10v"), (6,), Grid.global_regular(1), members=2)
+    outline = outline_of(("msl", "2t", "10u", "10v"), (6,), Grid.global_regular(0.5), members=2)
     found = [decode(each, "shortName", "number", "values") for each in grib_messages(outline, frames_of(outline))]
     assert len(found) == 8
     for each in found:
-        assert each["values"][0] == close_to(expected(each["shortName"], 90, 0, 6, each["number"]))
+        wanted = expected(each["shortName"], outline.grid.latitudes, outline.grid.longitudes, 6, each["number"])
+        assert np.abs(each["values"] / wanted - 1).max() < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ def plot(
         str, Argument(metavar="FILE", help="A forecast: .grib, .nc or .zarr, or the name pattern of a split one.")
     ],
     out: Annotated[Path, Option(metavar="PNG|GIF", help="A .png picture, or a .gif animation.")],
-    more_truth: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    more_truth: Annotated[list[str] | None, Argument(hidden=True, metavar="PATH")] = None,
     variable: Annotated[
         str | None, Option(metavar="NAME", help="Such as 2t or z_500. By default, msl if it is there.")
     ] = None,

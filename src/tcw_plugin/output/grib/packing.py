@@ -14,6 +14,7 @@ from tcw_plugin.data.source import Values
 MOST_BITS = 24  # all that a float32 holds
 MISSING = 1e300  # for ecCodes, whose own 9999 can be a real value
 _SMALLEST_EXPONENT = -126  # readers hold 2**exponent in a float32
+_BLOCK = 2**17  # values that stay in the processor's cache between passes
 _HAS_BITMAP, _NO_BITMAP = 0, 255
 
 
@@ -46,9 +47,12 @@ def data_sections(values: Values, bits: int) -> list[bytes | memoryview]:
 def _pack(values: Values, low: float, exponent: int, bits: int) -> NDArray[np.uint8]:
     if bits == 16 and exponent < 100:
         # Adding 2**(23 + exponent) rounds a float32 to the step, and leaves the integer in its low bits.
-        shifted = values - np.float32(low)
-        shifted += np.float32(2.0 ** (23 + exponent))
-        return shifted.view(np.uint32).astype(">u2").view(np.uint8)
+        packed = np.empty(values.size, ">u2")
+        for first in range(0, values.size, _BLOCK):
+            shifted = values[first : first + _BLOCK] - np.float32(low)
+            shifted += np.float32(2.0 ** (23 + exponent))
+            packed[first : first + _BLOCK] = shifted.view(np.uint32)
+        return packed.view(np.uint8)
     integers = np.rint((values.astype(np.float64) - low) * 2.0**-exponent).astype(">u4")
     octets = integers.view(np.uint8).reshape(-1, 4)
     if bits % 8 == 0:

@@ -91,7 +91,7 @@ def fill(axes: Axes, canvas: Canvas, values: Floats, style: Style, levels: Float
 def _colour_bar(bands: QuadContourSet, panels: list[Axes], side: str, style: Style) -> None:
     ticks = np.asarray(bands.levels)
     if style.is_signed:
-        positive = ticks[ticks > 0][::2]
+        positive = ticks[ticks > 0][1::2]
         ticks = np.r_[-positive[::-1], positive]
     elif not style.fixed_levels:
         ticks = _every_other(ticks)

@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import TOLERANCE, Grid
@@ -36,7 +37,7 @@ def meteogram(forecast: Evolution, leads: Sequence[timedelta], point: int, truth
         raise TcwError(f"{forecast.variable.name} is missing at {place}. Choose another --point.")
     times = date2num([forecast.start + lead for lead in leads])
 
-    figure = Figure((9, 4.2), layout="constrained")
+    figure = Figure((9, 4.2), layout=ConstrainedLayoutEngine(w_pad=0.15))
     axes = figure.subplots()
     is_ensemble = len(forecast.members) > 1
     if is_ensemble:
