@@ -60,13 +60,13 @@ class Catalogue(Source):
             if (
                 len(times)
                 and len(self._times) > 1
-                and not any(self._has_values(name, times[at]) for at in (0, len(times) // 2, -1))
+                and not any(self._has_values(name, times[at].item()) for at in (0, len(times) // 2, -1))
             ):
                 self._leave_out(name, f"{name} has no values at its first, middle or last time.")
 
-    def _has_values(self, name: str, time: np.datetime64) -> bool:
+    def _has_values(self, name: str, time: datetime) -> bool:
         with suppress(AbsentFieldError):
-            return bool(self.read(time.item(), [name]).size)
+            return bool(self.read(time, [name]).size)
         return False
 
     def complete_times(self) -> Times:

@@ -45,7 +45,7 @@ def inspect_data(inputs: Sequence[Input]) -> dict[str, Any]:
     members = sorted({series.member for series in usable if series.member is not None})
     if len(members) > 1:
         problems.append(f"The input has several members: {listing(members)}. Choose one with --member.")
-    report = {"files": len(locations), "simulated": any(series.simulated for series in usable)}
+    report: dict[str, Any] = {"files": len(locations), "simulated": any(series.simulated for series in usable)}
     report |= {"grid": None, "points": None, **_timing(np.array([], "datetime64[s]"))}
     try:
         source = Catalogue(usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None))

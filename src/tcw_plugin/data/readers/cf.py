@@ -5,6 +5,7 @@ millions of fields cannot afford, and it does not follow `expver` or steps to a 
 """
 
 from collections.abc import Hashable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf_axes import find, horizontal, pressures, valid_times
-from tcw_plugin.data.readers.cf_blocks import Blocks
+from tcw_plugin.data.readers.cf_blocks import Blocks, Closer
 from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_monthly
 from tcw_plugin.data.readers.series import UNDATED, Found, Layout, Series, Unusable, rank
 from tcw_plugin.data.source import Values
@@ -30,26 +31,29 @@ _MOST_SERIES = 100_000
 def read_netcdf(path: Path, origin: str) -> list[Found]:
     try:
         _check_classic_length(path)
-        dataset = xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=False)
+        file = xr.backends.NetCDF4DataStore.open(str(path.absolute()))
+        with closing(file):
+            dataset = xr.open_dataset(file, cache=False, decode_timedelta=False)
+            return read_dataset(dataset, origin, close_file=file.close)
     except (OSError, ValueError, IndexError, TypeError, RuntimeError) as error:
         raise TcwError(f"{origin} is cut off or damaged ({error}). Download it again.") from None
-    with dataset:
-        return list(read_dataset(dataset, origin, is_netcdf=True))
 
 
 def _check_classic_length(path: Path) -> None:
-    """The NetCDF library reads past the end of a cut-off classic file and returns zeros. SciPy raises."""
+    """Past the end of a cut-off classic file the NetCDF library reads zeros. From memory, it raises."""
     with path.open("rb") as file:
         version = file.read(4)
-    if version in (b"CDF\x01", b"CDF\x02"):
-        from scipy.io import netcdf_file
+        file.seek(0)
+        if version in (b"CDF\x01", b"CDF\x02"):
+            from scipy.io import netcdf_file
 
-        with path.open("rb") as file:
             netcdf_file(file, mmap=True).close()
-    elif version == b"CDF\x05":  # which SciPy cannot open
-        with xr.open_dataset(path, engine="netcdf4", decode_cf=False) as packed:
-            if packed.nbytes > path.stat().st_size:
-                raise ValueError("it is shorter than its header says")
+        elif version == b"CDF\x05":  # which SciPy cannot open
+            import netCDF4
+
+            with netCDF4.Dataset(path.name, memory=np.memmap(file, mode="r")) as classic:
+                for array in classic.variables.values():
+                    array[(slice(-1, None),) * array.ndim or ...]
 
 
 def read_zarr(location: str) -> list[Found]:
@@ -61,18 +65,20 @@ def read_zarr(location: str) -> list[Found]:
         )
     except Exception as error:  # each file system has its own
         raise TcwError(f"Could not open {location} with xarray: {error}") from error
-    return list(read_dataset(dataset, location))
+    return read_dataset(dataset, location)
 
 
-def read_dataset(dataset: xr.Dataset, origin: str, is_netcdf: bool = False) -> Iterator[Found]:
+def read_dataset(dataset: xr.Dataset, origin: str, close_file: Closer | None = None) -> list[Found]:
     labelled = dataset.set_coords([name for name in dataset.data_vars if name in _COORDINATE_NAMES])
+    found: list[Found] = []
     for name, array in labelled.data_vars.items():
         if name in _NOT_WEATHER or array.dtype.kind not in "fiub" or not array.size:
             continue
         try:
-            yield from list(_array_series(dataset, array, origin, is_netcdf))
+            found += list(_array_series(dataset, array, origin, close_file))
         except TcwError as error:
-            yield Unusable(array_name(array), origin, str(error), mendable=isinstance(error, UnitsError))
+            found.append(Unusable(array_name(array), origin, str(error), isinstance(error, UnitsError)))
+    return found or [Unusable("everything", origin, "lacks latitudes and longitudes, or is cut off")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ class _Loader:
         return self.layout.arrange(self.conversion.apply(field))
 
 
-def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, is_netcdf: bool) -> Iterator[Series]:
+def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, close_file: Closer | None) -> Iterator[Series]:
     """One series for each level, member and version of ERA5."""
     if find(array, "latitude") is None or find(array, "longitude") is None:
         return
@@ -101,7 +107,7 @@ def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, is_netc
     _refuse_unknown_dimensions(others, [levels, members, expver])
     times = UNDATED if valid is None else valid.values.ravel().astype("datetime64[s]")
     refuse_monthly(times)
-    blocks = Blocks(dataset, array.name, plane.dims, tuple(time_sizes), origin, is_netcdf)
+    blocks = Blocks(dataset, array.name, plane.dims, tuple(time_sizes), origin, close_file)
     positions = np.arange(len(times))
     is_height = split_name(array_name(array))[0] in HEIGHTS
     for indices in np.ndindex(*others.values()):
@@ -128,7 +134,7 @@ def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, is_netc
                 member=None if members is None else int(_single(_numbered(members), place, "member")),
                 rank=rank(is_preliminary, is_height),
                 simulated=dataset.attrs.get("simulated") == "true",
-                random_access=not is_netcdf and blocks.is_chunked_by_time and "://" not in origin,
+                random_access=not close_file and blocks.is_chunked_by_time and "://" not in origin,
             )
 
 

@@ -3,7 +3,7 @@
 A file's chunk often spans many times and levels, and is decompressed whole for any one of them.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from threading import Condition, Lock
@@ -21,6 +21,7 @@ _SMALLEST_BLOCK_BYTES = 2**20
 # NetCDF's default fill value is near 1e37, and files often leave it undeclared.
 _LARGEST_VALUE = 1e30
 _HDF5_LOCK = Lock()
+Closer = Callable[[], None]  # of a NetCDF file, which xarray opens again when it needs to
 
 
 class Blocks:
@@ -31,9 +32,9 @@ class Blocks:
         plane: tuple[Hashable, ...],
         time_dims: tuple[Hashable, ...],
         origin: str,
-        is_netcdf: bool,
+        close_file: Closer | None,
     ) -> None:
-        self._dataset, self._array, self._origin, self._is_netcdf = dataset, dataset.variables[name], origin, is_netcdf
+        self._array, self._origin, self._close_file = dataset.variables[name], origin, close_file
         self.dims = [dim for dim in self._array.dims if dim not in plane]
         chunks = self._array.encoding.get("preferred_chunks", {})
         self.is_chunked_by_time = bool(chunks) and all(chunks.get(dim, 1) == 1 for dim in time_dims)
@@ -41,7 +42,7 @@ class Blocks:
         field_bytes = 4 * prod(self._array.sizes[dim] for dim in plane)
         for dim in time_dims:
             others = field_bytes * prod(extent for other, extent in self._extents.items() if other != dim)
-            wanted = max(self._extents[dim], _SMALLEST_BLOCK_BYTES // others if is_netcdf else 1)
+            wanted = max(self._extents[dim], _SMALLEST_BLOCK_BYTES // others if close_file else 1)
             self._extents[dim] = max(1, min(wanted, _BLOCK_BYTES // others))
 
     def field(self, place: dict[Hashable, int]) -> NDArray[np.float32]:
@@ -52,12 +53,12 @@ class Blocks:
     @cached(LRUCache(_CACHE_BYTES, getsizeof=lambda block: block.nbytes), condition=Condition())
     def _block(self, corner: tuple[int, ...]) -> NDArray[np.float32]:
         window = {dim: slice(at, at + self._extents[dim]) for dim, at in zip(self.dims, corner, strict=True)}
-        lock: AbstractContextManager[object] = _HDF5_LOCK if self._is_netcdf else nullcontext()
+        lock: AbstractContextManager[object] = _HDF5_LOCK if self._close_file else nullcontext()
         try:
             with lock:
                 block = self._array.isel(window).compute().transpose(*self.dims, ...).values
-                if self._is_netcdf:
-                    self._dataset.close()  # frees HDF5's own cache; xarray opens the file again when needed
+                if self._close_file:
+                    self._close_file()  # frees HDF5's own cache
         except Exception as error:  # each backend, codec and file system has its own
             raise TcwError(f"Could not read {self._origin} ({error}). If it is damaged, fetch it again.") from error
         block = np.array(block, np.float32, order="C")

@@ -68,7 +68,9 @@ def _read_zarr(location: str) -> list[Found]:
 
 
 def _read_zip(path: Path, origin: str) -> Iterator[Found]:
-    folder = _scratch()
+    # It lasts as long as the process, since values are read long after the headers.
+    folder = Path(tempfile.mkdtemp(prefix="tcw-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder).free:
@@ -81,13 +83,8 @@ def _read_zip(path: Path, origin: str) -> Iterator[Found]:
 
 
 def _read_request(request: dict[str, Any]) -> Iterator[Found]:
-    download = _scratch() / "download"
-    fetch(request, download)
-    yield from _read_path(download, str(request.get("url") or f"the {request['source']} request"))
-
-
-def _scratch() -> Path:
-    """A folder that lasts as long as the process, since values are read long after the headers."""
-    folder = tempfile.mkdtemp(prefix="tcw-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    for download in fetch(request):
+        origin = str(request.get("url") or f"the {request['source']} request")
+        # earthkit unpacks an archive into a folder.
+        for path in data_under(Path(download)) if Path(download).is_dir() else [Path(download)]:
+            yield from _read_path(path, origin)

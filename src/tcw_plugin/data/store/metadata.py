@@ -49,7 +49,7 @@ def write_metadata(store: Path, source: Catalogue, contents: Contents, per_chunk
         "stdev": np.sqrt(np.maximum(moments.squares / moments.count - mean**2, 0)),
         "has_nans": moments.count < contents.present.sum(axis=0) * grid.size,
     }
-    arrays = {
+    arrays: dict[str, dict[str, NDArray[Any]]] = {
         "time": {"dates": contents.dates},
         "cell": {"latitudes": grid.latitudes, "longitudes": grid.longitudes},
         "variable": statistics,

@@ -1,0 +1,77 @@
+"""URLs and earthkit sources, against a server on this machine."""
+
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import pytest
+from data.samples import T0, base_of, dataset, grib, hours, message, netcdf
+
+from tcw_plugin.api.data import prepare
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.data.opening import open_prepared, open_source
+
+
+@pytest.fixture
+def address(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_files_by_url(tmp_path, address):
+    grib(tmp_path / "a.grib", message("2t", 280))
+    netcdf(tmp_path / "b.nc", dataset("t2m", [281], hours(6)))
+    inputs = [f"{address}/a.grib", {"source": "url", "url": f"{address}/b.nc"}]
+    assert [base_of(open_prepared(inputs), time, "2t") for time in hours(0, 6)] == [280, 281]
+    (tmp_path / "a.grib").unlink()
+    assert base_of(open_prepared(inputs), T0, "2t") == 280  # from the cache
+    with pytest.raises(TcwError, match="404"):
+        open_source(inputs)
+
+
+def test_a_request_for_several_files(tmp_path, address):
+    netcdf(tmp_path / "a.nc", dataset("t2m", [280], hours(0)))
+    netcdf(tmp_path / "b.nc", dataset("t2m", [281], hours(6)))
+    source = open_source([{"source": "url", "url": [f"{address}/a.nc", f"{address}/b.nc"]}])
+    assert [base_of(source, time, "2t") for time in hours(0, 6)] == [280, 281]
+
+
+def test_a_cut_off_file_by_url(tmp_path, address):
+    grib(tmp_path / "a.grib", message("2t", 280), message("2t", 281, *hours(6))[:-30])
+    with pytest.raises(TcwError, match=r"a\.grib is cut off"):
+        open_source([f"{address}/a.grib"])
+
+
+def test_stores_by_url(tmp_path, address):
+    data = dataset("2m_temperature", [280, 281], hours(0, 6), time_name="time")
+    data.transpose("time", "longitude", "latitude").to_zarr(tmp_path / "wb.zarr", zarr_format=2)
+    prepare(data, tmp_path / "anemoi.zarr")
+    for name in ("wb.zarr", "anemoi.zarr"):
+        assert base_of(open_prepared([f"{address}/{name}"]), *hours(6), "2t") == 281
+    with pytest.raises(TcwError, match=r"Could not open .*absent\.zarr"):
+        open_source([f"{address}/absent.zarr"])
+
+
+def test_a_cds_request_is_passed_through(monkeypatch):
+    calls = []
+
+    def retrieve(name, request):
+        calls.append((name, request))
+        return SimpleNamespace(location="a.grib", download=lambda target: grib(Path(target), message("2t", 280)))
+
+    client = SimpleNamespace(retrieve=retrieve)
+    mock = ModuleType("cdsapi")
+    mock.Client = lambda **_: client
+    monkeypatch.setitem(sys.modules, "cdsapi", mock)
+    request = {"variable": ["2m_temperature"], "year": "2020"}
+    source = open_source(
+        [{"source": "cds", "dataset": "reanalysis-era5-single-levels", "request": request, "prompt": False}]
+    )
+    assert base_of(source, T0, "2t") == 280
+    assert calls == [("reanalysis-era5-single-levels", request)]

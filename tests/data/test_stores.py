@@ -1,0 +1,169 @@
+"""Writing, extending, resuming and caching stores."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zarr
+from data.samples import HOUR, T0, base_of, dataset, grib, hours, message, netcdf, pattern
+
+from tcw_plugin.api.data import prepare
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.memory import InMemory
+from tcw_plugin.data.opening import open_prepared, open_source
+from tcw_plugin.data.store import chunks
+
+ARRAYS = ("data", "dates", "latitudes", "longitudes", "mean", "stdev", "minimum", "maximum")
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TCW_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def _three_dates_a_chunk(monkeypatch):
+    monkeypatch.setattr(chunks, "_SMALLEST_CHUNK_BYTES", 3 * 2 * 4 * pattern().size)
+
+
+def series(path, *offsets):
+    land = dataset("lsm", [0], [T0], "1").isel(valid_time=0, drop=True)
+    return netcdf(path, dataset("t2m", 250 + np.array(offsets), hours(*offsets)).merge(land))
+
+
+def assert_same(first, second):
+    first, second = zarr.open_group(first), zarr.open_group(second)
+    for name in ARRAYS:
+        if name in ("mean", "stdev"):
+            np.testing.assert_allclose(first[name][:], second[name][:], rtol=1e-9, atol=1e-12)
+        else:
+            np.testing.assert_array_equal(first[name][:], second[name][:])
+    assert dict(first.attrs) | {"uuid": ""} == dict(second.attrs) | {"uuid": ""}
+
+
+def test_the_layout_with_a_gap(tmp_path):
+    path = prepare(series(tmp_path / "a.nc", 0, 6, 18, 24), tmp_path / "x.zarr", end="2020-01-01")
+    store = zarr.open_group(path)
+    assert store["data"].shape == (4, 2, 1, 84) and store["dates"][:].tolist() == hours(0, 6, 12, 18)
+    assert store.attrs["variables"] == ["2t", "lsm"] and store.attrs["constant_fields"] == ["lsm"]
+    assert (store.attrs["frequency"], store.attrs["missing_dates"]) == ("6h", ["2020-01-01T12:00:00"])
+    values = np.add.outer([250, 256, 268], pattern())
+    statistics = [store[name][0] for name in ("mean", "stdev", "minimum", "maximum")]
+    assert statistics == pytest.approx([values.mean(), values.std(), values.min(), values.max()], rel=1e-6)
+    assert open_source([path]).times(["2t"]).tolist() == hours(0, 6, 18)
+
+
+def test_earlier_work_is_replaced_only_on_request(tmp_path):
+    store = prepare(series(tmp_path / "a.nc", 0), tmp_path / "x.zarr")
+    with pytest.raises(TcwError, match="already exists"):
+        prepare(series(tmp_path / "b.nc", 6), store)
+    with pytest.raises(TcwError, match="lacks msl"):
+        prepare(tmp_path / "b.nc", store, variables="msl", overwrite=True)
+    assert base_of(open_source([store]), T0, "2t") == 250
+    prepare(tmp_path, store, overwrite=True)
+    assert open_source([store]).times(["2t"]).tolist() == hours(0, 6)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.nc", "b.nc", "x.zarr"]
+
+
+@pytest.mark.usefixtures("_three_dates_a_chunk")
+@pytest.mark.parametrize("first", [(0,), (0, 6, 12), (0, 6, 18, 24)])
+def test_appending_equals_one_run(tmp_path, first):
+    old, new = series(tmp_path / "a.nc", *first), series(tmp_path / "b.nc", 30, 36, 42, 66)
+    store = prepare(old, tmp_path / "x.zarr")
+    for _ in range(2):
+        prepare([old, new], store, append=True)
+        assert_same(store, prepare([old, new], tmp_path / "whole.zarr", overwrite=True))
+    with pytest.raises(TcwError, match="cannot add 2020-01-03T00"):
+        prepare(series(tmp_path / "c.nc", 48), store, append=True)
+    with pytest.raises(TcwError, match="do not continue"):
+        prepare(series(tmp_path / "d.nc", 75), store, append=True)
+
+
+# Dies as SIGKILL would, just before the nth change to the file system.
+KILLED = """
+import os, signal, sys
+from tcw_plugin.api.data import prepare
+from tcw_plugin.data.store import chunks
+chunks._SMALLEST_CHUNK_BYTES = 2016
+source, store, append, mark = sys.argv[1:]
+def die(event, arguments):
+    if event == "os.rename" and mark in f"{arguments[0]} -> {arguments[1]}":
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(die)
+prepare(source, store, append=append == "True")
+"""
+
+
+@pytest.mark.usefixtures("_three_dates_a_chunk")
+@pytest.mark.parametrize(("append", "mark"), [(False, "2.0.0.0"), (False, "stdev"), (True, "/store -> ")])
+def test_a_killed_run_is_no_store_and_resumes_to_the_same(tmp_path, caplog, append, mark):
+    fields = (message(name, 250 + hour, T0 + hour * HOUR) for hour in range(12) for name in ("2t", "2d"))
+    source, store = grib(tmp_path / "a.grib", *fields), tmp_path / "x.zarr"
+    if append:
+        prepare(source, store, end="2020-01-01T03")
+    run = subprocess.run([sys.executable, "-c", KILLED, source, store, str(append), mark], check=False)
+    assert run.returncode == -signal.SIGKILL and not store.exists()
+    with caplog.at_level("INFO", "tcw"):
+        prepare(source, store, append=append)
+    assert "Resuming" in caplog.text
+    assert_same(store, prepare(source, tmp_path / "whole.zarr"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.grib", "whole.zarr", "x.zarr"]
+
+
+@pytest.mark.usefixtures("_three_dates_a_chunk")
+def test_an_interrupted_run_is_not_resumed_on_changed_files(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("tcw_plugin.data.store.writing.write_metadata", interrupt)
+        prepare(series(tmp_path / "a.nc", 0, 6), tmp_path / "x.zarr")
+    store = prepare(series(tmp_path / "a.nc", 6, 12), tmp_path / "x.zarr")
+    assert base_of(open_source([store]), T0 + 6 * HOUR, "2t") == 256
+
+
+@pytest.mark.usefixtures("_three_dates_a_chunk")
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 40)])
+def test_a_store_that_lost_a_chunk_is_refused(tmp_path, damage):
+    store = prepare(series(tmp_path / "a.nc", 0, 6, 12, 18), tmp_path / "x.zarr")
+    damage(store / "data/1.0.0.0")
+    with pytest.raises(TcwError, match="cannot be read at 2020-01-01T18"):
+        open_prepared([store])
+
+
+def test_the_cache_is_made_once_and_notices_a_changed_file(tmp_path, cache, caplog):
+    path = grib(tmp_path / "a.grib", message("2t", 280))
+    with caplog.at_level("INFO", "tcw"), ThreadPoolExecutor(3) as pool:
+        assert [base_of(source, T0, "2t") for source in pool.map(open_prepared, [[path]] * 3)] == [280] * 3
+    assert caplog.text.count("Preparing") == 1
+    before = path.stat()
+    grib(path, message("2t", 290))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert base_of(open_prepared([path]), T0, "2t") == 290
+
+
+def test_a_store_is_used_in_place_and_streams_when_large(tmp_path, cache, monkeypatch):
+    store = prepare(series(tmp_path / "a.nc", *range(20)), tmp_path / "x.zarr")
+    assert isinstance(open_prepared([store]), InMemory)
+    monkeypatch.setenv("TCW_MEMORY", "1kB")
+    source = open_prepared([store])
+    assert isinstance(source, Catalogue) and not cache.exists()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda time: base_of(source, time, "2t"), hours(*range(20)))) == [*range(250, 270)]
+
+
+def test_a_simulated_store_stays_marked_and_loads_no_grib_library(tmp_path):
+    marks = {"generatingProcessIdentifier": 254, "productionStatusOfProcessedData": 2}
+    assert not open_source([grib(tmp_path / "real.grib", message("2t", 280))]).simulated
+    store = prepare(grib(tmp_path / "a.grib", message("2t", 280, **marks)), tmp_path / "x.zarr")
+    code = (
+        "import sys; from tcw_plugin.data.opening import open_prepared; print(open_prepared(sys.argv[1:]).simulated,"
+        "[name for name in ('eccodes', 'earthkit', 'xarray', 'scipy', 'torch') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, store], text=True) == "True []\n"
