@@ -1,6 +1,7 @@
 """From a file's name to its fields."""
 
 import glob
+from collections.abc import Iterator
 from pathlib import Path
 
 from tcw_plugin.base.errors import TcwError
@@ -17,11 +18,18 @@ def stored_fields(name: str | Path) -> list[StoredField]:
     paths = sorted(map(Path, glob.glob(pattern)))  # noqa: PTH207
     if not paths:
         raise TcwError(f"{name} does not exist. Give a file that `tcw forecast` wrote.")
-    if container(paths[0]) == "grib":
-        from tcw_plugin.output.stored.grib import fields_in
-    else:
-        from tcw_plugin.output.stored.arrays import fields_in
-    fields = [field for path in paths for field in fields_in(path)]
+    fields = [field for path in paths for field in _fields_in(path)]
     if not fields:
         raise TcwError(f"{name} holds no forecast field. Give a file that `tcw forecast` wrote.")
     return fields
+
+
+def _fields_in(path: Path) -> Iterator[StoredField]:
+    # Each format's libraries load only when it is met.
+    if container(path) == "grib":
+        from tcw_plugin.output.stored import grib
+
+        return grib.fields_in(path)
+    from tcw_plugin.output.stored import arrays
+
+    return arrays.fields_in(path)
