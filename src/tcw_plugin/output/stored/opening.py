@@ -1,7 +1,7 @@
 """From a file's name to its fields."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from tcw_plugin.base.errors import TcwError
@@ -24,7 +24,7 @@ def stored_fields(name: str | Path) -> list[StoredField]:
     return fields
 
 
-def _fields_in(path: Path) -> Iterator[StoredField]:
+def _fields_in(path: Path) -> Iterable[StoredField]:
     # Each format's libraries load only when it is met.
     if container(path) == "grib":
         from tcw_plugin.output.stored import grib
