@@ -79,6 +79,7 @@ def lead_axis(last_hours: float) -> Axis:
 
 def wavelength_axis(kilometres: Sequence[float]) -> Axis:
     """Logarithmic, from long waves to short ones."""
-    rounds = (factor * 10**power for power in range(5) for factor in (1, 2, 5))
+    factors = (1, 2, 5) if max(kilometres) < 30 * min(kilometres) else (1, 3)
+    rounds = (factor * 10**power for power in range(5) for factor in factors)
     ticks = [(np.log10(km), f"{km:g}") for km in rounds if min(kilometres) <= km <= max(kilometres)]
     return Axis(ticks, "wavelength, km", (np.log10(max(kilometres)) + 0.02, np.log10(min(kilometres)) - 0.02))

@@ -50,7 +50,8 @@ def score_charts(entries: Entries, name: str, style: Style) -> list[Chart]:
 
 
 def _score_line(rows: Sequence[Row], key: str, forecaster: str, style: str, scale: float) -> Line:
-    intervals = [row["intervals"][key] for row in rows if forecaster == "model"]
+    # Several bands would only muddy each other; the comparison has intervals of its own.
+    intervals = [row["intervals"][key] for row in rows if forecaster == "model" and "change" not in row]
     values = np.array([row[key][forecaster] for row in rows], float) * scale
     band = [each and [end * scale for end in each] for each in intervals]
     return Line(f"{style} dots" if forecaster == "model" else style, [row["lead_hours"] for row in rows], values, band)

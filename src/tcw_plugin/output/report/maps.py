@@ -17,7 +17,8 @@ from tcw_plugin.output.plots.styles import Style
 from tcw_plugin.verification.examples import Example
 
 _WIDTH, _DPI = 12.4, 100  # inches
-_LEFT, _RIGHT, _TOP, _BOTTOM = 0.75, 0.1, 0.3, 0.95
+_LEFT, _RIGHT, _TOP, _BOTTOM = 0.75, 0.2, 0.3, 0.95
+_GAP = 0.1  # between maps, as a share of one
 
 
 def anomaly_maps(examples: Mapping[timedelta, Example], grid: Grid, style: Style, simulated: bool) -> str | None:
@@ -35,7 +36,7 @@ def anomaly_maps(examples: Mapping[timedelta, Example], grid: Grid, style: Style
     with plain_style():
         figure = Figure((_WIDTH, height))
         table = figure.subplots(
-            len(rows), columns, squeeze=False, gridspec_kw={"wspace": 0.05, "hspace": 0.05, **edges}
+            len(rows), columns, squeeze=False, gridspec_kw={"wspace": _GAP, "hspace": _GAP, **edges}
         )
         for row, (lead, panels) in zip(table, rows.items(), strict=True):
             row[0].set_ylabel(f"{format_time(examples[lead].start)}\n+{format_duration(lead)}", fontsize=8)
