@@ -1,15 +1,16 @@
 """What Anemoi's GRIB output needs to be right. It pours values into copies of template messages, unchecked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import eccodes
 from anemoi.inference.outputs.grib import BaseGribOutput
+from anemoi.transform.variables.from_dict import VariableFromDict
 from earthkit.data import from_source
 
 from tcw_plugin.anemoi.states import State, points_of, same_points
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import HOUR
 from tcw_plugin.data.variables import Variable, is_known
 from tcw_plugin.output.grib.headers import SIMULATED_PROCESS
@@ -19,15 +20,18 @@ _ECMWF = 98
 _PLAIN_PACKING = {"packingType": "grid_simple", "decimalScaleFactor": 0, "bitsPerValue": 16}
 
 
-def output_keys(variable: Variable, simulated: bool) -> dict[str, int]:
-    """ERA5's parameter number, which fixes the units. A short name does not: `tp` can be in m or in kg m-2."""
-    keys = {"generatingProcessIdentifier": SIMULATED_PROCESS} if simulated else {}
-    if is_known(variable.name):
-        sample = eccodes.codes_grib_new_from_samples("GRIB1")
-        eccodes.codes_set(sample, "shortName", variable.param)
-        keys["paramId"] = eccodes.codes_get_long(sample, "paramId")
-        eccodes.codes_release(sample)
-    return keys
+class OutputVariable(VariableFromDict):
+    """Has the keys to set on its template. A short name alone leaves the units open: `tp` is m or kg m-2."""
+
+    def __init__(self, variable: Variable, described: dict[str, Any], simulated: bool) -> None:
+        super().__init__(variable.name, described)
+        self._keys: dict[str, Any] = {"param": None} if _is_named_by_window(variable) else _era5_keys(variable)
+        if simulated:
+            self._keys["generatingProcessIdentifier"] = SIMULATED_PROCESS
+
+    @property
+    def grib_keys(self) -> dict[str, Any]:
+        return {**super().grib_keys, **self._keys}
 
 
 def require_one_order(state: State) -> None:
@@ -46,17 +50,18 @@ def add_templates(state: State, diagnostics: Iterable[Variable]) -> None:
     templates = state.get(_TEMPLATES)
     if not templates:
         return
-    handle = next(iter(templates.values())).handle.clone()
-    if handle.get_long("centre") != _ECMWF:  # only ECMWF's tables have ERA5's units, such as rain in metres
-        handle.set("deleteLocalDefinition", 1)
-        handle.set("centre", _ECMWF)
-    for key, value in {"level": 0, "typeOfLevel": "surface", **_PLAIN_PACKING}.items():
-        handle.set(key, value)
-    template = from_source("memory", handle.get_buffer())[0]
-    templates.update({variable.name: template for variable in diagnostics})
+    example = next(iter(templates.values())).handle
+    for variable in diagnostics:
+        handle = example.clone()
+        if handle.get_long("centre") != _ECMWF:  # only ECMWF's tables have ERA5's units, such as rain in metres
+            handle.set("deleteLocalDefinition", 1)
+            handle.set("centre", _ECMWF)
+        for key, value in {"level": 0, "typeOfLevel": "surface", **_PLAIN_PACKING, **_era5_keys(variable)}.items():
+            handle.set(key, value)
+        templates[variable.name] = from_source("memory", handle.get_buffer())[0]
 
 
-def require_writable(output: Any, state: State, names: Iterable[str], leads: Iterable[timedelta]) -> None:
+def require_writable(output: Any, state: State, variables: Sequence[Variable], leads: Iterable[timedelta]) -> None:
     """Refuse what a GRIB output would mislabel, or would fail on half way."""
     for grib in _grib_outputs(output):
         if any(time % HOUR for time in (state["date"] - datetime.min, *leads)):
@@ -64,10 +69,11 @@ def require_writable(output: Any, state: State, names: Iterable[str], leads: Ite
                 "Anemoi writes GRIB at whole hours only. Start on the hour with `output_frequency: 1h`, "
                 "write NetCDF, or use `tcw forecast`."
             )
-        templates = {name: grib.template(state, name) for name in names if not grib.skip_variable(name)}
-        if lacking := [name for name, template in templates.items() if template is None]:
+        written = [each for each in variables if not grib.skip_variable(each.name)]
+        templates = {each.name: grib.template(state, each.name) for each in written}
+        if lacking := [each.name for each in written if not _serves(templates[each.name], each)]:
             raise TcwError(
-                f"Anemoi has no GRIB template for {lacking[0]}. Give it GRIB input and no `templates`, "
+                f"Anemoi has no GRIB template for {listing(lacking)}. Give it GRIB input and no `templates`, "
                 "write NetCDF, or use `tcw forecast`."
             )
         for name in _one_per_grid(templates):
@@ -78,6 +84,28 @@ def require_writable(output: Any, state: State, names: Iterable[str], leads: Ite
                     f"The GRIB template for {name} has its points in another order than the forecast. Remove "
                     "`templates` and `coordinate_reorder` from the config: the tcw runner needs neither."
                 )
+
+
+def _era5_keys(variable: Variable) -> dict[str, int]:
+    if not is_known(variable.name):
+        return {}
+    sample = eccodes.codes_grib_new_from_samples("GRIB1")
+    try:
+        eccodes.codes_set(sample, "shortName", variable.param)
+        return {"paramId": eccodes.codes_get_long(sample, "paramId")}
+    finally:
+        eccodes.codes_release(sample)
+
+
+def _is_named_by_window(variable: Variable) -> bool:
+    """In GRIB2, mx2t over 6 h is mx2t6. Anemoi fails on a name that does not read back, so the template has it."""
+    return is_known(variable.name) and variable.aggregation in ("max", "min")
+
+
+def _serves(template: Any, variable: Variable) -> bool:
+    if template is None:
+        return False
+    return not _is_named_by_window(variable) or template.handle.get("shortName").startswith(variable.param)
 
 
 def _one_per_grid(fields: dict[str, Any]) -> Iterable[str]:

@@ -10,7 +10,6 @@ import numpy as np
 from anemoi.inference.checkpoint import Checkpoint
 from anemoi.inference.device import get_available_device
 from anemoi.inference.runner import Runner
-from anemoi.transform.variables import Variable
 
 from tcw_plugin.anemoi import grib
 from tcw_plugin.anemoi.entry import without_traceback
@@ -22,9 +21,11 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import ZERO, format_duration, format_time
 from tcw_plugin.data.roles import names
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.launch import Launch, forced_leads
 from tcw_plugin.forecasting.plan import Plan
 from tcw_plugin.forecasting.rollout import predict
+
+_PREVIOUS = "_tcw_previous"  # where a state keeps the earlier one, from its check until the run
 
 
 class TcwRunner(Runner):
@@ -62,10 +63,9 @@ class TcwRunner(Runner):
                 yield {DATASET: output_state(initial, self._blueprint, prediction, places)}
 
     def create_output(self, dataset_name: str, metadata: Any) -> Any:
-        for variable in self._blueprint.roles.outputs:
-            described = dict(metadata.variables_metadata[variable.name])
-            described["mars"] = {**described["mars"], **grib.output_keys(variable, self.tcw.card.provenance.simulated)}
-            self.typed_variables.setdefault(variable.name, Variable.from_dict(variable.name, described))
+        described, simulated = metadata.variables_metadata, self.tcw.card.provenance.simulated
+        for each in self._blueprint.roles.outputs:
+            self.typed_variables.setdefault(each.name, grib.OutputVariable(each, described[each.name], simulated))
         return super().create_output(dataset_name, metadata)
 
     def _check_state(self, dataset: str, state: State, title: str) -> None:
@@ -75,8 +75,11 @@ class TcwRunner(Runner):
             roles = self._blueprint.roles
             grid_order(state, self._blueprint.grid)
             grib.add_templates(state, roles.diagnostic)
-            leads = self._plan(self.config.lead_time)
-            grib.require_writable(self.outputs[dataset], state, names(roles.outputs), leads)
+            plan = self._plan(self.config.lead_time)
+            grib.require_writable(self.outputs[dataset], state, roles.outputs, plan)
+            state[_PREVIOUS] = self._previous(state)
+            for lead in sorted(forced_leads(self._blueprint, plan)):
+                self._forcings(state, state["date"] + lead)
 
     def _check_fields(self, state: State, title: str) -> None:
         try:
@@ -94,7 +97,7 @@ class TcwRunner(Runner):
     def _initial_states(self, initial: State) -> dict[datetime, State]:
         start = initial["date"]
         if all(np.ndim(values) == 1 or len(values) == 1 for values in initial["fields"].values()):
-            return {start: initial, **self._previous(initial)}
+            return {start: initial, **(initial.pop(_PREVIOUS) if _PREVIOUS in initial else self._previous(initial))}
         if not self._lag or any(len(values) != 2 for values in initial["fields"].values()):
             raise TcwError("Give one date of every field, or two and the runner's `lag`: how far apart they are.")
         return {
