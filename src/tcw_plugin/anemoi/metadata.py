@@ -5,12 +5,10 @@ from typing import Any
 
 from tcw_plugin.base.times import format_duration
 from tcw_plugin.data.roles import names
-from tcw_plugin.data.variables import Variable
-from tcw_plugin.grid.grid import Grid
+from tcw_plugin.data.vocabulary import grid_request, variable_metadata
 from tcw_plugin.model.checkpoint import Card
 
 DATASET = "data"
-_PROCESSES = {"sum": "accumulation", "max": "maximum", "min": "minimum"}
 
 
 def anemoi_metadata(card: Card) -> dict[str, Any]:
@@ -23,8 +21,9 @@ def anemoi_metadata(card: Card) -> dict[str, Any]:
     )
     dataset = {
         "variables": names(roles.varying),
-        "variables_metadata": {each.name: _described(each) for each in roles.varying},
-        "data_request": _data_request(blueprint.grid),
+        # With no `period`: Anemoi would label the intervals of all steps with that one length.
+        "variables_metadata": {each.name: variable_metadata(each) for each in roles.varying},
+        "data_request": grid_request(blueprint.grid),
     }
     indices = {"input": {"full": list(inputs.values()), "prognostic": prognostic}, "output": {"prognostic": prognostic}}
     inference = {
@@ -44,22 +43,3 @@ def anemoi_metadata(card: Card) -> dict[str, Any]:
             "git_versions": {},
         },
     }
-
-
-def _described(variable: Variable) -> dict[str, Any]:
-    """With no `period`: Anemoi would label every step's interval with that one length."""
-    level = variable.level
-    place = {"levtype": "sfc"} if level is None else {"levtype": "pl", "levelist": level if level % 1 else int(level)}
-    process = {"process": _PROCESSES[variable.aggregation]} if variable.aggregation else {}
-    return {"mars": {"param": variable.param, **place}, "units": variable.units, **process}
-
-
-def _data_request(grid: Grid) -> dict[str, Any]:
-    """The grid and area with which Anemoi asks MARS or the CDS for an initial state."""
-    rows = grid.row_latitudes
-    if grid.is_regular:
-        spacing = [float(grid.row_spacings[0]), float(rows[0] - rows[-1]) / max(len(rows) - 1, 1)]
-        area = [float(rows[0]), grid.west, float(rows[-1]), float(grid.longitudes[-1])]
-        return {"grid": [round(step, 6) for step in spacing], "area": [round(edge, 6) for edge in area]}
-    n = len(rows) // 2
-    return {"grid": f"O{n}" if grid == Grid.octahedral(n) else f"N{n}", "area": None}

@@ -16,10 +16,10 @@ from tcw_plugin.base.times import HOUR, Times, format_time, parse_duration
 from tcw_plugin.data.readers.series import MODEL_LEVELS, TIME_MEANS, UNDATED, Found, Layout, Series, Unusable
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError, identify
-from tcw_plugin.data.variables import Aggregation, canonical_name, is_known, split_name, variable
+from tcw_plugin.data.variables import canonical_name, is_known, split_name, variable
+from tcw_plugin.data.vocabulary import PROCESSES
 from tcw_plugin.grid.grid import Indices
 
-PROCESSES: dict[str, Aggregation] = {"accumulation": "sum", "maximum": "max", "minimum": "min"}
 # tcw computes its own. Older stores do not mark these.
 _COMPUTED_FORCINGS = {
     *(f"{wave}_{of}" for wave in ("sin", "cos") for of in ("latitude", "longitude", "julian_day", "local_time")),

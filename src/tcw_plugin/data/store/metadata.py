@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, format_duration, parse_duration
 from tcw_plugin.data.catalogue import Catalogue
-from tcw_plugin.data.readers.anemoi import PROCESSES, array_values, open_group
+from tcw_plugin.data.readers.anemoi import array_values, open_group
 from tcw_plugin.data.store.chunks import CODEC, Moments
-from tcw_plugin.grid.grid import Grid
+from tcw_plugin.data.vocabulary import grid_request, resolution_name, variable_metadata
 
 _LAYOUT_VERSION = "0.14"  # Anemoi's
-_PROCESS_NAMES = {aggregation: process for process, aggregation in PROCESSES.items()}
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def _attributes(source: Catalogue, contents: Contents) -> dict[str, Any]:
         "variables_metadata": {name: _variable_metadata(source, name) for name in contents.names},
         "constant_fields": sorted(source.statics),
         "field_shape": list(grid.shape) if grid.is_regular else [grid.size],
-        "resolution": _resolution(grid),
+        "resolution": resolution_name(grid),
         "data_request": _data_request(source),
         "frequency": format_duration(contents.frequency or 6 * HOUR),  # Anemoi needs one for a single date too
         "start_date": first,
@@ -100,29 +99,16 @@ def _attributes(source: Catalogue, contents: Contents) -> dict[str, Any]:
 
 def _variable_metadata(source: Catalogue, name: str) -> dict[str, Any]:
     variable = source.variables[name]
-    mars: dict[str, Any] = {"param": variable.param, "levtype": "sfc"}
-    if variable.level is not None:
-        mars |= {"levtype": "pl", "levelist": int(variable.level) if variable.level % 1 == 0 else variable.level}
-    metadata = {"mars": mars, "units": variable.units, "long_name": variable.long_name}
+    metadata = variable_metadata(variable)
     if variable.aggregation and (window := source.window(name)):
-        return metadata | {"process": _PROCESS_NAMES[variable.aggregation], "period": ["0h", format_duration(window)]}
+        return metadata | {"period": ["0h", format_duration(window)]}
     return metadata | ({"constant_in_time": True} if name in source.statics else {})
 
 
-def _resolution(grid: Grid) -> str:
-    if grid.is_regular:
-        return f"{grid.row_spacings[0]:g}".replace(".", "p")
-    half = len(grid.row_lengths) // 2
-    return f"O{half}" if grid == Grid.octahedral(half) else f"N{half}"
-
-
 def _data_request(source: Catalogue) -> dict[str, Any]:
-    grid, variables = source.grid, source.variables.values()
-    north, south = float(grid.row_latitudes[0]), float(grid.row_latitudes[-1])
-    steps = [float(grid.row_spacings[0]), (north - south) / max(len(grid.row_latitudes) - 1, 1)]
+    variables = source.variables.values()
     return {
-        "grid": steps if grid.is_regular else _resolution(grid),
-        "area": [north, grid.west, south, float(grid.longitudes.max())],
+        **grid_request(source.grid),
         "param_level": {
             "sfc": [variable.param for variable in variables if variable.level is None],
             "pl": [[variable.param, variable.level] for variable in variables if variable.level is not None],
