@@ -23,7 +23,7 @@ def even_mesh(grid: Grid, points_per_node: float) -> Grid:
     north, south = grid.row_bounds[[0, -1]]
     latitudes = _centres(north, south, max(1, round((north - south) / spacing)))
     span = _longitude_span(grid)
-    lengths = np.ceil(span * np.cos(np.deg2rad(latitudes)) / spacing).astype(np.int64)
+    lengths = np.ceil(span * _cosines(latitudes) / spacing).astype(np.int64)
     if grid.is_periodic:
         return Grid(latitudes, lengths, 0.0, None)
     edge = grid.west - grid.row_spacings[0] / 2
@@ -36,7 +36,10 @@ def icosahedral_mesh(grid: Grid) -> tuple[Floats, Indices]:
 
     Only faces near the grid are refined, so a small region at a fine spacing costs little.
     """
-    levels = max(0, round(np.log2(_ICOSAHEDRON_EDGE / np.deg2rad(mean_spacing(grid)))))
+    # Where cells are long and thin, as near a pole, a mesh as dense as they are would have holes between them.
+    longest_side = max(-np.diff(grid.row_bounds).min(), (grid.row_spacings * _cosines(grid.row_latitudes)).max())
+    spacing = max(mean_spacing(grid), 0.7 * longest_side)
+    levels = max(0, round(np.log2(_ICOSAHEDRON_EDGE / np.deg2rad(spacing))))
     points = KDTree(grid.unit_vectors)
     nodes, faces = _icosahedron()
     edges = [_sides(faces)]
@@ -53,6 +56,10 @@ def icosahedral_mesh(grid: Grid) -> tuple[Floats, Indices]:
 def _longitude_span(grid: Grid) -> float:
     """From the western edge of the first cell to the eastern edge of the last. A lone column counts as one degree."""
     return float(grid.row_spacings[0] * grid.row_lengths[0]) or 1.0
+
+
+def _cosines(latitudes: Floats) -> Floats:
+    return np.cos(np.deg2rad(latitudes))
 
 
 def _centres(first: float, last: float, count: int) -> Floats:

@@ -22,7 +22,7 @@ class Edges(nn.Module):
         self.size = graph.sources, graph.targets
         self.register_buffer("pairs", torch.tensor(graph.pairs), persistent=False)
         self.register_buffer("features", torch.tensor(graph.features).float(), persistent=False)
-        self.register_buffer("weights", torch.tensor(graph.weights).float()[:, None, None], persistent=False)
+        self.register_buffer("weights", torch.tensor(graph.weights).float()[:, None], persistent=False)
 
 
 class _EdgeFiltered(MessagePassing):
@@ -37,9 +37,9 @@ class _EdgeFiltered(MessagePassing):
         self.phases = nn.Parameter(torch.rand(width) * torch.pi)
 
     def filters(self) -> Tensor:
-        """(edge, 1, width)"""
+        """(edge, width)"""
         with torch.autocast(self.waves.device.type, enabled=False):
-            return 2 * torch.addmm(self.phases, self.edges.features, self.waves, alpha=_WAVENUMBER).cos()[:, None]
+            return 2 * torch.addmm(self.phases, self.edges.features, self.waves, alpha=_WAVENUMBER).cos()
 
 
 class Convolution(_EdgeFiltered):
@@ -50,9 +50,13 @@ class Convolution(_EdgeFiltered):
         self.sent = nn.Linear(inputs, width)
 
     def forward(self, sources: Tensor) -> Tensor:
-        sent, filters = self.sent(sources.transpose(0, 1)), self.filters() * self.edges.weights
+        edges, filters = self.edges, self.filters() * self.edges.weights
+        # A sample at a time: with several edges for each grid point, the messages are the model's largest tensors.
         # propagate_type: (sent: Tensor, filters: Tensor)
-        return self.propagate(self.edges.pairs, sent=sent, filters=filters, size=self.edges.size).transpose(0, 1)
+        received = [
+            self.propagate(edges.pairs, sent=sent, filters=filters, size=edges.size) for sent in self.sent(sources)
+        ]
+        return torch.stack(received)
 
     def message(self, sent_j: Tensor, filters: Tensor) -> Tensor:
         return sent_j * filters
@@ -77,4 +81,4 @@ class Interaction(_EdgeFiltered):
         return self.output(received).transpose(0, 1)
 
     def message(self, sent_j: Tensor, own_i: Tensor, filters: Tensor) -> Tensor:
-        return self.edges.weights * nn.functional.silu(torch.addcmul(own_i, sent_j, filters))
+        return self.edges.weights[:, None] * nn.functional.silu(torch.addcmul(own_i, sent_j, filters[:, None]))
