@@ -13,6 +13,7 @@ from tcw_plugin.api.contest.entering import Entry, enter
 from tcw_plugin.api.contest.rules import Request, Rules, set_rules
 from tcw_plugin.api.contest.runs import Run
 from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import refuse_existing
 from tcw_plugin.base.options import positive_duration
@@ -70,7 +71,7 @@ def evaluate(
     result = _result(contenders, tallies, rules, reference, check_conditioning=bool(targets))
     for note in result["notes"]:
         log.info("%s", note)
-    if targets:
+    if targets and ranks.is_first():
         from tcw_plugin.output.report.page import report_page  # which loads matplotlib
 
         page = report_page(result, rules.truth, tallies[0].examples)
@@ -90,12 +91,15 @@ def _refuse_unusable(targets: Sequence[Path], overwrite: bool) -> None:
 
 def _tally(contender: Contender, rules: Rules, reference: Reference, transform: PowerSpectrum | None) -> Tally:
     tally = Tally(rules.truth, rules.starts, rules.leads, contender.members, transform)
-    predictions = contender.predictions(rules.truth, rules.starts, rules.leads)
+    starts = ranks.share(rules.starts)
+    predictions = contender.predictions(rules.truth, starts, rules.leads)
     with progress_bar() as bar:
-        task = bar.add_task(f"Scoring {contender.name}", total=len(rules.starts) * len(rules.leads))
+        task = bar.add_task(f"Scoring {contender.name}", total=len(starts) * len(rules.leads))
         for case in paired(predictions, rules.truth, reference.climatology):
             tally.add(case)
             bar.advance(task, len(case.starts))
+    for sums in tally.sums:
+        sums.copy_(ranks.total(sums))
     if not tally.scores.counts.any():
         raise TcwError(
             f"No field of {contender.name} has data to be scored against. Check the data with `tcw inspect`."

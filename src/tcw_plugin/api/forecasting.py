@@ -1,7 +1,7 @@
 """`load`: a trained model, and its forecasts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
@@ -89,9 +89,14 @@ class Model:
         seed: int = 0,
         perturbation: float | None = None,
         member: int | None = None,
+        first_member: int = 0,
     ) -> Forecast:
-        """A forecast from each `date`, by default the source's latest time. `member` picks one of the source's."""
+        """A forecast from each `date`, by default the source's latest time. `member` picks one of the source's.
+
+        With `first_member`, the members are those of a larger ensemble from that number on.
+        """
         ensemble = self.ensemble(members, seed, perturbation)
+        ensemble = ensemble and replace(ensemble, first=first_member)
         plan = self.plan(lead, every, steps, ensemble)
         dates = [] if date is None else sorted(set(map(parse_time, as_list(date))))
         roles, grid = self.blueprint.roles, self.blueprint.grid

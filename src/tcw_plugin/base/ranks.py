@@ -86,6 +86,11 @@ def share(items: Sequence[T]) -> Sequence[T]:
     return items[first:last]
 
 
+def wait() -> None:
+    """Until every rank has come this far."""
+    total(torch.zeros(1))
+
+
 def total(values: Tensor) -> Tensor:
     """The sum over ranks, on the CPU."""
     values = values.to("cpu", copy=True)
@@ -99,6 +104,14 @@ def gathered(value: T) -> list[T]:
     values = [value] * count()
     if _group is not None:
         distributed.all_gather_object(values, value, group=_group)
+    return values
+
+
+def collected(value: T) -> list[T]:
+    """Like `gathered`, for large values that only the first rank needs. The others get none."""
+    values = [value] * count() if is_first() else []
+    if _group is not None:
+        distributed.gather_object(value, values or None, dst=0, group=_group)
     return values
 
 

@@ -44,22 +44,25 @@ def evaluate(
 ) -> None:
     """Score a model against the truth, beside persistence and climatology, and write a report."""
     from tcw_plugin.api.evaluation import evaluate
+    from tcw_plugin.base import ranks
 
-    scores = evaluate(
-        run,
-        paths,
-        out,
-        compare=compare or (),
-        start=start,
-        end=end,
-        leads=leads,
-        steps=steps,
-        members=members,
-        seed=seed,
-        max_starts=max_starts,
-        member=member,
-        climatology=climatology,
-        allow_training_period=allow_training_period,
-        overwrite=overwrite,
-    )
-    print(score_table(scores))
+    with ranks.joined():
+        scores = evaluate(
+            run,
+            paths,
+            out,
+            compare=compare or (),
+            start=start,
+            end=end,
+            leads=leads,
+            steps=steps,
+            members=members,
+            seed=seed,
+            max_starts=max_starts,
+            member=member,
+            climatology=climatology,
+            allow_training_period=allow_training_period,
+            overwrite=overwrite,
+        )
+        if ranks.is_first():
+            print(score_table(scores))

@@ -1,5 +1,6 @@
 """`tcw forecast`"""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -53,19 +54,24 @@ def forecast(
         overwrite=overwrite,
     )
     from tcw_plugin.api.forecasting import load
+    from tcw_plugin.api.sharing import write_shared
+    from tcw_plugin.base import ranks
 
-    stream = load(run).stream(
-        paths,
-        lead,
-        date=date or None,
-        every=every,
-        steps=steps,
-        members=members,
-        seed=seed,
-        perturbation=perturbation,
-        member=member,
-    )
-    print(*stream.write(out, options), sep="\n")
+    with ranks.joined():
+        stream = partial(
+            load(run).stream,
+            paths,
+            lead,
+            date=date or None,
+            every=every,
+            steps=steps,
+            members=members,
+            seed=seed,
+            perturbation=perturbation,
+            member=member,
+        )
+        for path in write_shared(stream, out, options):
+            print(path)
 
 
 def _parse_area(text: str) -> Area:

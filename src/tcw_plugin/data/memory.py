@@ -15,7 +15,7 @@ from tcw_plugin.base.progress import progress_bar
 from tcw_plugin.base.times import Times
 from tcw_plugin.data.source import AbsentFieldError, Source, Values
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUPS, _OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _MOST_BYTES = 8 * 2**30
 
 
@@ -37,9 +37,18 @@ def memory_budget() -> float:
 def machine_share() -> float:
     """Bytes of the machine's memory that fall to each of the job's processes on it."""
     total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # no container, or one without a limit
-        total = min(total, int(_CGROUP_LIMIT.read_text()))
-    return total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    groups = [Path()]
+    with suppress(OSError):  # SLURM sets its limit on one of the groups above the process's own
+        own = Path(_OWN_CGROUP.read_text().partition("0::/")[2].partition("\n")[0])
+        groups += [own, *own.parents]
+    for group in groups:
+        with suppress(OSError, ValueError):  # no container, or one without a limit
+            total = min(total, int((_CGROUPS / group / "memory.max").read_text()))
+    share = total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    with suppress(AttributeError):  # `ulimit`, where the system has it
+        limits = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_DATA, psutil.RLIMIT_AS))
+        share = min([share, *(limit for limit in limits if limit > 0)])
+    return share
 
 
 def read_into(values: Values, source: Source, time: datetime, names: Sequence[str]) -> None:

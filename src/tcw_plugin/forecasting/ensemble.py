@@ -23,6 +23,7 @@ class Ensemble:
     seed: int = 0
     perturbation: float = 0.0  # of the initial state, in typical increments of the shortest step
     noisy: bool = False  # whether each step takes noise
+    first: int = 0  # the number of its first member, where it is part of a larger one
 
     def __post_init__(self) -> None:
         if not 1 <= self.members <= MOST_MEMBERS:
@@ -48,4 +49,5 @@ class Ensemble:
 
     def _rngs(self, start: datetime, key: list[int]) -> list[np.random.Generator]:
         when = (start - datetime.min) // SECOND
-        return [np.random.default_rng([self.seed, when, member, len(key), *key]) for member in range(self.members)]
+        numbers = range(self.first, self.first + self.members)
+        return [np.random.default_rng([self.seed, when, member, len(key), *key]) for member in numbers]

@@ -13,6 +13,7 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 from torch import nn
+from torch._dynamo.exc import ShortenTraceback
 from torch.utils.checkpoint import checkpoint
 
 from tcw_plugin.base import ranks
@@ -42,7 +43,11 @@ def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
     )
     fabric.launch()
     with ranks.joined():
-        yield fabric
+        try:
+            yield fabric
+        except ShortenTraceback as error:  # the base of every failure of a compiler
+            cause = " ".join(str(error).split("\n\n")[0].split())
+            raise TcwError(f"The blocks cannot be compiled here ({cause}). Set training.compile=false.") from None
 
 
 def own_parts(options: TrainingOptions) -> list[slice]:

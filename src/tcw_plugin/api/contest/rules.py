@@ -48,11 +48,12 @@ def set_rules(contenders: Sequence[Contender], open_data: Opener, request: Reque
         return verifiable(request.period.select(shared), span.select(times), leads)
 
     by_default = runs and request.period == Period() and len(starts_within(runs[0].validation))
+    by_default = by_default and not any(period.overlaps(runs[0].validation) for _, period in _trained(barred[:1]))
     span = runs[0].validation if by_default else Period()
     starts = _outside_training(starts_within(span), barred, request.period)
     times = span.select(times)
-    for run in barred:
-        times = np.setdiff1d(times, run.training.select(times))
+    for _, period in _trained(barred):
+        times = np.setdiff1d(times, period.select(times))
     chosen = thinned(verifiable(starts, times, leads), request.max_starts)
     unscored = [lead for lead in leads if not len(verifiable(np.array(chosen, "datetime64[s]"), times, [lead]))]
     if unscored == leads or (unscored and request.leads):
@@ -116,14 +117,18 @@ def _shared_leads(contenders: Sequence[Contender], asked: Sequence[timedelta]) -
     return shared or require(asked or contenders[0].usual_leads)
 
 
+def _trained(runs: Sequence[Run]) -> list[tuple[Run, Period]]:
+    return [(run, period) for run in runs for period in run.trained]
+
+
 def _outside_training(starts: Times, runs: Sequence[Run], asked: Period) -> Times:
     """Starts within a training period are left out, unless they were asked for or are all there is."""
-    for run in runs:
-        seen = run.training.select(starts)
+    for run, period in _trained(runs):
+        seen = period.select(starts)
         if len(seen) and (asked != Period() or len(seen) == len(starts)):
             raise TcwError(
                 f"Forecasts from {format_time(seen[0])} to {format_time(seen[-1])} lie in the training period of "
-                f"{run.name} ({run.training}), which flatters it. Choose --start and --end outside it, or give "
+                f"{run.name} ({period}), which flatters it. Choose --start and --end outside it, or give "
                 "--allow-training-period."
             )
         starts = np.setdiff1d(starts, seen)
@@ -141,7 +146,7 @@ def _withhold(
     variables, lacking = names(truth.variables), dict.fromkeys((each.name for each in contenders), 0)
     for lead in leads:
         for start in starts:
-            if any(run.training.overlaps(Period(start, start + lead)) for run in barred):
+            if any(period.overlaps(Period(start, start + lead)) for _, period in _trained(barred)):
                 truth.withhold(start, lead, range(len(variables)))
         for each in contenders:
             for start, absent in each.gaps(starts, lead):
@@ -159,12 +164,12 @@ def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barr
         if each.grid != truth.source.grid:
             notes.append(f"{each.name} is regridded from {each.grid}.")
     runs = [each for each in contenders if isinstance(each, Run)]
-    if trained := [run.name for run in runs if run.training.overlaps(scored) and not barred]:
+    if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
         notes.append(
             f"These dates include the training period of {listing(trained)}: the scores are not forecast skill."
         )
     if tuned := [run.name for run in runs if run.validation.overlaps(scored)]:
         notes.append(
-            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}, so are a little kind."
+            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}, which flatters the scores a little."
         )
     return notes

@@ -38,6 +38,7 @@ class Run(Contender):
         self.simulated, self.schedule = made.simulated, str(self._schedule)
         self.usual_leads = usual_leads(model.blueprint.timesteps, max(5 * DAY, model.blueprint.timesteps[0]))
         self.training, self.validation = Period(*made.training_period), Period(*made.validation_period)
+        self.trained = made.trained_periods  # with those of the models that it was fine-tuned from
         self.source = open_data(Selection(names(roles.inputs), grid=self.grid, optional=names(roles.diagnostic)))
         model.require_same_units(self.source)
 

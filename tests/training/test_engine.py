@@ -1,0 +1,78 @@
+from functools import partial
+
+import pytest
+import torch
+from tiny import CONFIG, random_model, random_source
+from training.jobs import STAGED, largest_difference, train_on
+
+from tcw_plugin import TcwError
+from tcw_plugin.config.reading import read_config
+from tcw_plugin.data.roles import Roles
+from tcw_plugin.data.sampling import Sampler
+from tcw_plugin.model.backbones.block import Block
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.registry import KINDS, registered
+from tcw_plugin.training.batches import read_batch
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.objective import Objective
+
+DEEPER = "model.backbone.depth=3"
+
+
+def test_compiled_blocks_share_one_graph_and_save_plain_weights(tmp_path, monkeypatch):
+    graphs = []
+
+    def backend(graph, inputs):
+        """Traces as a GPU's would, and needs no C++ compiler."""
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
+    plain = train_on(random_source(), tmp_path / "plain", DEEPER)
+    assert not graphs
+    compiled = train_on(
+        random_source(), tmp_path / "compiled", DEEPER, "training.compile=true", "training.recompute=true"
+    )
+    assert len(graphs) == 1
+    assert largest_difference(compiled, plain) < 1e-5
+
+
+def test_a_missing_compiler_is_reported_with_the_way_round(tmp_path, monkeypatch):
+    def backend(graph, inputs):
+        raise OSError("no C compiler")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    with pytest.raises(TcwError, match=r"no C compiler.*training.compile=false"):
+        train_on(random_source(), tmp_path, "training.compile=true")
+
+
+def test_recomputation_runs_each_block_again_with_the_same_dropout(tmp_path, monkeypatch):
+    calls, forward = [], Block.forward
+    monkeypatch.setattr(Block, "forward", lambda self, *given: calls.append(self.training) or forward(self, *given))
+    runs, counts = [], []
+    for recompute in ("false", "true"):
+        settings = DEEPER, "model.backbone.drop_path=0.5", f"training.recompute={recompute}"
+        runs.append(train_on(random_source(), tmp_path / recompute, *settings))
+        counts.append(sum(calls))
+        calls.clear()
+    assert counts[1] - counts[0] == 3 * 6  # blocks, steps
+    assert largest_difference(*runs) == 0
+
+
+def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):
+    source, settings = random_source(), ["training.recompute=true", "training.validations=1"]
+    exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
+    monkeypatch.setattr(Forecaster, "precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    assert 0 < largest_difference(train_on(source, tmp_path / "bf16", *settings, config=STAGED), exact) < 0.02
+
+
+@pytest.mark.parametrize(("kind", "name"), [(kind, entry.name) for kind in KINDS for entry in registered(kind)])
+def test_every_weight_has_a_gradient_as_ddp_requires(kind, name):
+    source = random_source()
+    chosen = [f"model.{kind}={{name: {name}{', width: 16, depth: 2' * (kind == 'backbone')}}}"]
+    chosen += ["model.head=graph"] * (name == "graph")
+    model, options = random_model(source, *chosen).train(), read_config(CONFIG).training
+    dataset = Dataset.split(source, Roles.assign(source), None, None)
+    batch = read_batch(dataset, Sampler(dataset.training, options.timesteps, 0).batch(0, 2))
+    Objective(model, options)(batch, options.loss, None).sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
