@@ -1,0 +1,131 @@
+"""Forecast files as other centres write them, against analyses whose every value is known."""
+
+import html
+import json
+import re
+from datetime import datetime
+
+import eccodes
+import numpy as np
+import pytest
+from tiny import H
+
+from tcw_plugin import TcwError, evaluate
+from tcw_plugin.api import evaluation
+
+START = datetime(2020, 1, 10)
+RAIN = {"productDefinitionTemplateNumber": 8, "parameterCategory": 1, "parameterNumber": 8, "stepType": "accum"}
+
+
+def message(time, hours, value, spacing=30, window=0, **keys):
+    """A global field from south to north, the same everywhere."""
+    latitudes, columns = np.arange(-90, 91, spacing), 360 // spacing
+    handle = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
+    ends = {"latitudeOfFirst": -90, "latitudeOfLast": 90, "longitudeOfFirst": 0, "longitudeOfLast": 360 - spacing}
+    header = {"centre": "kwbc", "Ni": columns, "Nj": len(latitudes), "jScansPositively": 1, "bitsPerValue": 24}
+    header |= {f"{key}GridPointInDegrees": float(end) for key, end in ends.items()}
+    header |= {f"{axis}DirectionIncrementInDegrees": float(spacing) for axis in "ij"}
+    header |= {"dataDate": int(f"{time:%Y%m%d}"), "dataTime": 100 * time.hour, **(keys or {"shortName": "2t"})}
+    header |= {"stepRange": f"{hours - window}-{hours}"} if window else {"step": hours}
+    for key, setting in header.items():
+        eccodes.codes_set(handle, key, setting)
+    eccodes.codes_set_values(handle, np.full(len(latitudes) * columns, float(value)))
+    encoded = eccodes.codes_get_message(handle)
+    eccodes.codes_release(handle)
+    return encoded
+
+
+def written(path, *messages):
+    path.write_bytes(b"".join(messages))
+    return path
+
+
+def temperature(hours):
+    return 280 + hours / 6
+
+
+@pytest.fixture(scope="module")
+def analyses(tmp_path_factory):
+    """From 8 days before START: it warms by 1 K, and rains 2 mm, every 6 h."""
+    fields = [
+        (message(START + hours * H, 0, temperature(hours)), message(START + (hours - 6) * H, 6, 2, window=6, **RAIN))
+        for hours in range(-192, 73, 6)
+    ]
+    return written(tmp_path_factory.mktemp("truth") / "analyses.grib", *(each for pair in fields for each in pair))
+
+
+def warm_forecast(start, hours, error, **keys):
+    return message(START + start * H, hours, temperature(start + hours) + error, **keys)
+
+
+def test_a_finer_forecast_with_rain_in_buckets_and_fields_of_no_use(analyses, tmp_path, caplog):
+    file = written(
+        tmp_path / "gfs.grib2",
+        warm_forecast(0, 12, 3, spacing=15),
+        message(START, 6, 3, 15, window=6, **RAIN),
+        message(START, 12, 4, 15, window=6, **RAIN),
+        message(START, 12, 250, 15, typeOfLevel="hybrid", level=60),
+        message(START, 12, 1e5, 15, shortName="prmsl"),
+    )
+    result = evaluate(file, analyses)
+    rows = {(row["variable"], row["lead"]): row for row in result["scores"]}
+    assert {key: row["bias"]["model"] for key, row in rows.items()} == pytest.approx(
+        {("2t", "12h"): 3, ("tp", "6h"): 0.001, ("tp", "12h"): 0.003}, rel=1e-4
+    )
+    # The eight noons before the start had a mean of 264 K.
+    assert rows["2t", "12h"]["rmse"] == pytest.approx({"model": 3, "persistence": 2, "climatology": 18}, rel=1e-4)
+    assert result["climatology_origin"] == "the data from 2020-01-02T00 to 2020-01-09T18"
+    assert "msl of gfs.grib2" in result["notes"][0] and "1 field(s) are left out" in caplog.text
+
+
+def test_a_field_that_one_file_lacks_is_scored_for_neither(analyses, tmp_path):
+    fields = [warm_forecast(start, hours, 1 + start / 6) for start in (0, 12) for hours in (6, 12)]
+    whole, patchy = written(tmp_path / "whole.grib", *fields), written(tmp_path / "patchy.grib", *fields[:3])
+    result = evaluate(whole, analyses, compare=[patchy])
+    for entry in (result, *result["compared"]):
+        assert [(row["starts"], round(row["mae"]["model"], 3)) for row in entry["scores"]] == [(2, 2), (1, 1)]
+    assert "patchy.grib lacks 1 field" in result["notes"][0]
+
+
+def test_an_ensemble_without_any_climatology_gets_the_scores_that_need_none(tmp_path):
+    keys = {"productDefinitionTemplateNumber": 1, "shortName": "2t"}
+    file = written(tmp_path / "ens.grib", *(warm_forecast(0, 6, x, **keys, number=n) for n, x in enumerate((-1, 2, 5))))
+    result = evaluate(file, written(tmp_path / "one.grib", warm_forecast(6, 0, 0)), tmp_path)
+    (row,) = result["scores"]
+    assert [row[key]["model"] for key in ("rmse", "crps", "spread")] == pytest.approx([2, 8 / 3 - 2, 12**0.5])
+    assert [row["acc"]["model"], row["activity"]["model"], row["rmse"]["persistence"]] == [None] * 3
+    assert result["rank_histograms"][0]["shares"] == [0, 1, 0, 0]
+    assert "There is no climatology" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "words"),
+    [
+        ([(0, 0, 0)], {}, "only initial states"),
+        ([(0, 6, 0), (0, 6, 1)], {}, "twice"),
+        ([(0, 6, 0)], {"leads": "12h"}, "Choose --leads from 6h"),
+        ([(0, 6, 0)], {"members": 4}, "are for runs"),
+        ([(2400, 6, 0)], {}, "No start"),
+    ],
+)
+def test_a_file_that_cannot_be_scored_says_why(analyses, tmp_path, fields, options, words):
+    with pytest.raises(TcwError, match=words):
+        evaluate(written(tmp_path / "f.grib", *(warm_forecast(*each) for each in fields)), analyses, **options)
+
+
+def test_names_stay_text_in_a_page_that_needs_nothing_else(analyses, tmp_path):
+    name = '<script>"&{{7*7}}$x^$.grib'
+    file = written(tmp_path / name, warm_forecast(0, 6, 1))
+    evaluate(file, analyses, tmp_path, compare=[file])
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and name in html.unescape(page)
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^#"][^"]*)', page)} == {"data:"}
+    assert json.loads((tmp_path / "scores.json").read_text())["name"] == name
+
+
+def test_the_scores_do_not_appear_without_the_report(analyses, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "REPORT_NAME", "x" * 250)  # too long a name for its draft
+    file = written(tmp_path / "f.grib", warm_forecast(0, 6, 1))
+    with pytest.raises(TcwError, match="Could not write"):
+        evaluate(file, analyses, tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [file]
