@@ -124,13 +124,13 @@ def memory(folder: Path, scratch: Path) -> None:
         print(f"{len(part)} days: {seconds:.1f} s, peak {megabytes:.0f} MB")
 
 
-def kill(folder: Path, scratch: Path, rounds: int) -> None:
+def kill(folder: Path, scratch: Path, least: int) -> None:
     """Kill `prepare` at random moments until it finishes, and compare with an unbroken run."""
     whole, broken = scratch / "whole.zarr", scratch / "broken.zarr"
     seconds, *_ = run(TCW, "prepare", folder, "--out", whole)
     names = [path.relative_to(whole) for path in whole.glob("*/*")]
     moments, kills = random.Random(0), 0
-    for _ in range(rounds):
+    while kills < least:
         while not broken.exists():
             with subprocess.Popen([TCW, "prepare", folder, "--out", broken], stdout=subprocess.DEVNULL) as process:
                 try:
@@ -142,7 +142,7 @@ def kill(folder: Path, scratch: Path, rounds: int) -> None:
         if different or absent:
             sys.exit(f"After {kills} kills these differ: {different + absent}")
         shutil.rmtree(broken)
-    print(f"{kills} kills in {rounds} rounds; each finished store has the bytes of the unbroken one")
+    print(f"{kills} kills; each finished store has the bytes of the unbroken one")
 
 
 def main() -> None:
@@ -151,7 +151,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--spacing", type=float, default=1.0)
     parser.add_argument("--dates", type=int, default=148)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--anemoi", help="the anemoi-datasets command, in an environment of its own")
     arguments = parser.parse_args()
     if arguments.job == "make":
@@ -163,7 +163,7 @@ def main() -> None:
         elif arguments.job == "memory":
             memory(arguments.folder, Path(scratch))
         else:
-            kill(arguments.folder, Path(scratch), arguments.rounds)
+            kill(arguments.folder, Path(scratch), arguments.kills)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ OPEN = """
 import json, sys
 from anemoi.datasets import open_dataset
 store = open_dataset(sys.argv[1])
-part = open_dataset(sys.argv[1], select=["2t"], start="2020-01-01T18:00")
+part = open_dataset(sys.argv[1], select=["2t"], start="2020-01-01T18:00:00")
 print(json.dumps({
     "variables": store.variables, "missing": sorted(store.missing), "frequency": str(store.frequency),
     "shape": store.field_shape, "constant": store.constant_fields, "mean": store.statistics["mean"][0],

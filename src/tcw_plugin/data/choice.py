@@ -30,9 +30,10 @@ def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     unusable = [item for item in found if isinstance(item, Unusable)]
     names = _names(available, unusable, selection)
     chosen = _one_member({name: available[name] for name in names}, selection.member)
+    statics = {name: _as_static(series) for name, series in chosen.items() if name in INVARIANT}
     # With nothing else in the input, invariant fields keep their dates, so that they can be stored.
     if not set(available) <= INVARIANT:
-        chosen = {name: _as_static(series) if name in INVARIANT else series for name, series in chosen.items()}
+        chosen |= statics
     return {name: _within(series, selection.period) for name, series in chosen.items()}
 
 

@@ -28,6 +28,8 @@ class Intervals:
 
     def cover(self, start: int, end: int) -> list[Piece] | None:
         """Few pieces that make up the interval exactly, or None if any part of it is missing."""
+        if start in self._starts.get(end, ()):
+            return [Piece(end, start)]
         queue: deque[tuple[int, list[Piece]]] = deque([(end, [])])
         seen = {end}
         while queue:

@@ -33,8 +33,10 @@ def locate(inputs: Sequence[Input]) -> list[Input]:
             others.append(given)
         elif isinstance(given, str | os.PathLike):
             paths.update((path.resolve(), path) for path in _expand(os.fspath(given).removeprefix("file://")))
-        else:
+        elif isinstance(given, Mapping):  # as a Dataset is too
             others.append(given)
+        else:
+            raise TcwError(f"An input is a path, URL, earthkit source or xarray Dataset, not a {type(given).__name__}.")
     return [*(paths[key] for key in sorted(paths)), *others]
 
 
