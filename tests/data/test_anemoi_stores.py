@@ -34,7 +34,7 @@ print(json.dumps({
 @needs_anemoi
 def test_anemoi_opens_what_prepare_writes(tmp_path):
     times = hours(0, 6, 18)
-    data = dataset("t2m", [280, 281, 285], times).merge(dataset("tp_6h", [1, 1, 1], times, "m"))
+    data = dataset("t2m", [280, 281, 285], times).merge(dataset("tp_6h", [1, 2, 3], times, "m"))
     data["lsm"] = dataset("lsm", [0], [T0], "1").lsm.isel(valid_time=0, drop=True)
     result = json.loads(subprocess.check_output([PYTHON, "-c", OPEN, prepare(data, tmp_path / "x.zarr")]))
     np.testing.assert_allclose(result.pop("last"), 285 + pattern().ravel(), rtol=1e-6)
