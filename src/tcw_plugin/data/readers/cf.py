@@ -51,7 +51,7 @@ def _check_classic_length(path: Path) -> None:
         elif version == b"CDF\x05":  # which SciPy cannot open
             import netCDF4
 
-            with netCDF4.Dataset(path.name, memory=np.memmap(file, mode="r")) as classic:
+            with netCDF4.Dataset(path.name, memory=np.memmap(file, mode="r").data) as classic:
                 for array in classic.variables.values():
                     array[(slice(-1, None),) * array.ndim or ...]
 
