@@ -34,7 +34,7 @@ def test_every_known_variable_has_a_wmo_code_that_reads_back_as_itself(tmp_path)
     codes = messages(path, "parameterCategory", "parameterNumber")
     assert max(max(code.values()) for code in codes) < 192  # the rest are local to a centre
     source = open_source([path])
-    for name in sorted(set(EVERY_PARAM) - {"mx2t", "mn2t"}):  # each release of ecCodes names those anew
+    for name in EVERY_PARAM:
         assert source.variables[name] == variable(name)
         (field,) = source.read(START + 6 * HOUR, [name])
         assert field == close_to(expected(name, EUROPE.latitudes, EUROPE.longitudes, 6)), name

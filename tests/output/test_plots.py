@@ -52,11 +52,9 @@ def drawn(tmp_path, monkeypatch):
 def test_every_format_reads_back_by_start_lead_and_member(tmp_path, name):
     write(tmp_path / name, ENSEMBLE)
     fields = stored_fields(tmp_path / name)
-    names = {field.variable.name for field in fields}
-    (maximum,) = names - set(NAMES[:-1])  # its name in GRIB depends on the release of ecCodes
-    assert len(names) == len(NAMES)
+    assert {field.variable.name for field in fields} == set(NAMES)
     for each, window in (("t_850", None), ("z", None), ("sst", None), ("tp", 18), ("mx2t", 12)):
-        forecast = Evolution(fields, maximum if each == "mx2t" else each, LATER, member=2)
+        forecast = Evolution(fields, each, LATER, member=2)
         assert (forecast.leads, forecast.grid) == (list(ENSEMBLE.leads), EUROPE)
         assert forecast.mean(18 * HOUR) == close_to(expected(each, EUROPE.latitudes, EUROPE.longitudes, 18, 2, LATER))
         assert window is None or forecast.window(18 * HOUR) == window * HOUR

@@ -69,12 +69,12 @@ _PARAMS = {
     "mx2t": _Param(
         "K",
         "Maximum temperature at 2 metres",
-        "mx2t3 mx2t6 mx2t24 tmax maximum_2m_temperature_since_previous_post_processing",
+        "mx2t3 mx2t6 mx2t24 max_2t tmax maximum_2m_temperature_since_previous_post_processing",
     ),
     "mn2t": _Param(
         "K",
         "Minimum temperature at 2 metres",
-        "mn2t3 mn2t6 mn2t24 tmin minimum_2m_temperature_since_previous_post_processing",
+        "mn2t3 mn2t6 mn2t24 min_2t tmin minimum_2m_temperature_since_previous_post_processing",
     ),
 }
 _ALIASES = {alias: param for param, entry in _PARAMS.items() for alias in entry.aliases.split()}

@@ -4,7 +4,7 @@ These are opened with xarray itself. earthkit-data makes an object of every fiel
 millions of fields cannot afford, and it does not follow `expver` or steps to a valid time.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf_axes import find, horizontal, pressures, valid_times
 from tcw_plugin.data.readers.cf_blocks import Blocks, Closer
 from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_monthly
+from tcw_plugin.data.readers.running_totals import refusing_running_totals
 from tcw_plugin.data.readers.series import UNDATED, Found, Layout, Series, Unusable, rank
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError
@@ -115,20 +116,26 @@ def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, close_f
         along_time = partial(_along, time_sizes, place)
         level = None if levels is None else _single(levels, place, "level")
         conversion = recognise(array, level, is_scalar_level=levels is None or levels.ndim == 0)
-        starts = None
+        starts = stated_lengths = None
         if conversion.variable.aggregation:
             if valid is None:
                 raise TcwError("has no time. Give it a time coordinate")
-            lengths = along_time(interval_lengths(dataset, array, plane.layout.grid))
+            stated_lengths = interval_lengths(dataset, array, plane.layout.grid)
+            lengths = np.timedelta64(1, "h") if stated_lengths is None else along_time(stated_lengths)
             starts = (times - lengths).astype("datetime64[s]")
         step = abs(float(array.encoding.get("scale_factor", 0))) * conversion.scale
         for is_preliminary, part in _versions(None if expver is None else along_time(expver)):
+            load: Callable[[int], Values] = _Loader(
+                blocks, plane.layout, conversion, place, time_sizes, positions[part]
+            )
+            if conversion.variable.aggregation == "sum" and stated_lengths is None:
+                load = refusing_running_totals(load, times[part], f"{conversion.variable.name} in {origin}")
             yield Series(
                 conversion.variable,
                 origin,
                 plane.layout.grid,
                 UNDATED if valid is None else times[part],
-                _Loader(blocks, plane.layout, conversion, place, time_sizes, positions[part]),
+                load,
                 precision=partial(_constant, step),
                 starts=None if starts is None else starts[part],
                 member=None if members is None else int(_single(_numbered(members), place, "member")),

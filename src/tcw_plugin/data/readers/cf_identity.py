@@ -78,8 +78,8 @@ def refuse_monthly(times: Times) -> None:
         raise TcwError(TIME_MEANS)
 
 
-def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr.Variable:
-    """How long before its valid time each accumulation or extreme begins."""
+def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr.Variable | None:
+    """How long before its valid time each accumulation or extreme begins; None if unstated, as ERA5's hour is."""
     for role in ("valid_time", "lead", "time"):
         axis = find(array, role)
         name = None if axis is None else axis.attrs.get("bounds", axis.encoding.get("bounds"))
@@ -103,7 +103,7 @@ def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr
             "does not say which interval it covers, and forecasts, ensembles and ERA5-Land all differ. Use "
             "the GRIB file, or set its attribute `accumulation_period` to a duration or to `since start`"
         )
-    return _constant(HOUR)  # ERA5's, which its NetCDF files do not state
+    return None
 
 
 def _bounded_lengths(axis: xr.Variable, bounds: xr.Variable) -> xr.Variable:

@@ -1,0 +1,26 @@
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+import xarray
+
+from tcw_plugin import TcwError
+from tcw_plugin.data.opening import open_source
+
+HOURLY = np.random.default_rng(0).uniform(0, 1e-3, (2, 24, 3, 4))
+
+
+def six_hour_rain(values):
+    axes = {
+        "valid_time": [datetime(2020, 1, 1, 1) + timedelta(hours=hour) for hour in range(48)],
+        "latitude": [52, 51, 50],
+        "longitude": [0, 1, 2, 3],
+    }
+    data = xarray.Dataset({"tp": (list(axes), values.reshape(48, 3, 4), {"units": "m"})}, axes)
+    return open_source([data]).read_window(datetime(2020, 1, 1, 6), timedelta(hours=6), ["tp"])[0]
+
+
+def test_hourly_rain_is_summed_but_totals_since_midnight_are_refused():
+    assert six_hour_rain(HOURLY) == pytest.approx(HOURLY[0, :6].sum(0).ravel(), rel=1e-5)
+    with pytest.raises(TcwError, match="totals since midnight"):
+        six_hour_rain(HOURLY.cumsum(1))
