@@ -129,3 +129,16 @@ def test_the_scores_do_not_appear_without_the_report(analyses, tmp_path, monkeyp
     with pytest.raises(TcwError, match="Could not write"):
         evaluate(file, analyses, tmp_path / "out")
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_change_comes_from_the_same_weather_so_its_interval_is_narrow(analyses, tmp_path):
+    errors = {start: 1 + (start + 192) ** 2 / 9000 for start in range(-192, 61, 12)}
+    first, second = (
+        written(tmp_path / f"{factor}.grib", *(warm_forecast(start, 6, factor * x) for start, x in errors.items()))
+        for factor in (1, 0.9)
+    )
+    result = evaluate(first, analyses, compare=[second])
+    low, high = result["scores"][0]["intervals"]["rmse"]
+    assert low < 0.5 * np.sqrt(np.mean(np.square([*errors.values()]))) < high / 3
+    change = result["compared"][0]["scores"][0]["change"]["rmse"]
+    assert [change["value"], *change["interval"]] == pytest.approx([-0.1] * 3, abs=1e-3)

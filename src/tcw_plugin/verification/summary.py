@@ -63,8 +63,9 @@ def _rows_at(scores: Scores, index: int, variables: Sequence[Variable], first: S
 
 
 def _change(name: str, pair: Tensor) -> Tensor:
+    """NaN unless both were scored on as many starts, which a field without any values can upset."""
     own, first = metric(name, pair).unbind(-1)
-    return own / first - 1
+    return (own / first - 1).masked_fill(pair[..., 0, 0] != pair[..., 1, 0], torch.nan)
 
 
 def _number(value: float) -> float | None:

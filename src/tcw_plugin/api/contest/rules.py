@@ -163,6 +163,9 @@ def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barr
             notes.append(f"Not scored, as the data or the first model lacks them: {listing(left)} of {each.name}.")
         if each.grid != truth.source.grid:
             notes.append(f"{each.name} is regridded from {each.grid}.")
+    extremes = [each.name for each in truth.variables if each.aggregation in ("max", "min")]
+    if extremes and len(contenders) > 1:
+        notes.append(f"Each model's {listing(extremes)} covers its own last step. Compare them only if those agree.")
     runs = [each for each in contenders if isinstance(each, Run)]
     if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
         notes.append(
@@ -170,6 +173,6 @@ def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barr
         )
     if tuned := [run.name for run in runs if run.validation.overlaps(scored)]:
         notes.append(
-            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}, which flatters the scores a little."
+            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}: the scores flatter a little."
         )
     return notes

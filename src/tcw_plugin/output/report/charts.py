@@ -67,7 +67,7 @@ def value_axis(lines: Sequence[Line], *held: float, whole_powers: bool = False) 
     values = values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if len(values) else (0, 1)
     locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole_powers)
-    ticks = locator.tick_values(low, high if high > low else low + 1).round(24)
+    ticks = locator.tick_values(low, high if high > low else low + 1)
     return Axis([(tick, f"{10**tick:.3g}" if whole_powers else f"{tick + 0:.6g}") for tick in ticks])
 
 
