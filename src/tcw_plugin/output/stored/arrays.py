@@ -27,7 +27,7 @@ def fields_in(path: Path) -> Iterator[StoredField]:
     except (OSError, ValueError):
         raise TcwError(f"{path} is cut off, damaged or unreadable. Write the forecast again.") from None
     if str(dataset.attrs.get("source")).split()[:1] != [SOURCE]:
-        raise TcwError(f"{path} is not a forecast that tcw wrote. Analyses go after --truth.")
+        raise TcwError(f"{path} is not a forecast that tcw wrote. Name the forecast first, the analyses later.")
     with dataset:  # xarray opens it again for each field that is loaded
         for array in dataset.data_vars.values():
             yield from _array_fields(array, simulated="simulated" in dataset.attrs)
