@@ -44,7 +44,8 @@ def main() -> None:
     folder.mkdir(parents=True)
     data, model, forecast = remap(arguments.data, folder), folder / "run", folder / "forecast.grib"
 
-    settings = [f"training={{max_steps: {arguments.steps}, validations: 1}}", "forecast.steps=hierarchical"]
+    settings = [f"training.max_steps={arguments.steps}", "training.max_time=null", "training.validations=1"]
+    settings += ["training.validation_starts=1", "forecast.steps=hierarchical"]
     run("tcw", "train", CONFIG, *data, "--out", model, *(f"--set={setting}" for setting in settings))
     run("tcw", "evaluate", model, *data, "--leads", "6h,24h,72h", "--out", folder / "report")
     run("tcw", "forecast", model, *data, "--date", "2026-02-05T00", "--lead", "24h", "--out", forecast)

@@ -10,4 +10,5 @@ model:
   head: {name: graph}
 training:
   timesteps: [6h, 12h, 24h]
+  batch_size: 4
   max_time: 7m

@@ -81,6 +81,6 @@ def test_the_icosahedral_mesh_covers_its_grid_in_one_piece_and_little_else(grid)
     graph = mesh_graph(nodes, pairs)
     assert np.isfinite(graph.features).all()
     assert connected_components(coo_array((graph.weights, pairs), shape=(len(nodes),) * 2))[0] == 1
-    assert len(nodes) <= 4 * grid.size + 12
+    assert len(nodes) <= 8 * grid.size + 12
     farthest = np.rad2deg(np.arccos((grid.unit_vectors @ nodes.T).max(1).clip(max=1)).max())
     assert farthest < 1.2 * max(mean_spacing(grid), np.diff(-grid.row_bounds).max(), grid.row_spacings.min())

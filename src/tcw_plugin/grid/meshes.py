@@ -47,7 +47,8 @@ def icosahedral_mesh(grid: Grid) -> tuple[Floats, Indices]:
         distances, _ = points.query(_on_sphere(nodes[faces].sum(1)))
         nodes, faces = _refined(nodes, faces[distances < 2 * _ICOSAHEDRON_EDGE / 2**level])
         edges.append(_sides(faces))
-    kept = grid.is_global | (points.query(nodes)[0] < _ICOSAHEDRON_EDGE / 2**levels)
+    # Refined edges are up to 1.2 times the even share, so this keeps every face that holds a point.
+    kept = grid.is_global | (points.query(nodes)[0] < 1.25 * _ICOSAHEDRON_EDGE / 2**levels)
     pairs = np.unique(np.concatenate(edges), axis=0)
     pairs = (np.cumsum(kept) - 1)[pairs[kept[pairs].all(1)]]
     return nodes[kept], np.concatenate([pairs, pairs[:, ::-1]]).T
