@@ -12,7 +12,7 @@ from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.model.backbones.block import Block
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.registry import KINDS, registered
-from tcw_plugin.training.batches import read_batch
+from tcw_plugin.training.batches import gpu_readers, read_batch
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.objective import Objective
 
@@ -64,6 +64,17 @@ def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):
     exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
     monkeypatch.setattr(Forecaster, "precision", lambda _: torch.autocast("cpu", torch.bfloat16))
     assert 0 < largest_difference(train_on(source, tmp_path / "bf16", *settings, config=STAGED), exact) < 0.02
+
+
+@pytest.mark.parametrize(("memory", "readers"), [(10**9, 12), (100_000, 2), (1, 1)])
+def test_a_gpu_gets_a_reader_for_each_core_as_far_as_memory_allows(monkeypatch, memory, readers):
+    source = random_source()
+    dataset = Dataset.split(source, Roles.assign(source), None, None)
+    monkeypatch.setattr("os.cpu_count", lambda: 48)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setattr("tcw_plugin.training.batches.machine_share", lambda: memory)
+    # 4 samples of 3 states of 2 variables at 84 points are 8,064 bytes.
+    assert gpu_readers(dataset, Sampler(dataset.training, {dataset.frequency: 1}, 0).batch(0, 4)) == readers
 
 
 @pytest.mark.parametrize(("kind", "name"), [(kind, entry.name) for kind in KINDS for entry in registered(kind)])

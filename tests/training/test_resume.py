@@ -10,6 +10,7 @@ from training.jobs import STAGED, job, kill_while_writing, metrics, record, sign
 
 from tcw_plugin import TcwError, train
 from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.training.run_folder import RunFolder
 
 # With dropout and random symmetries, which draw from torch's own generator.
 RANDOM = copy.deepcopy(STAGED)
@@ -147,6 +148,14 @@ def test_a_failed_start_leaves_no_folder(simulated, tmp_path, setting, message):
     with pytest.raises(TcwError, match=message):
         train(CONFIG, simulated, tmp_path / "runs" / "new", [setting])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_failure_just_after_the_end_is_not_taken_for_a_failed_start(simulated, tmp_path, monkeypatch):
+    finish = RunFolder.finish
+    monkeypatch.setattr(RunFolder, "finish", lambda *given: finish(*given) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(CONFIG, simulated, tmp_path)
+    assert contents(tmp_path).keys() == FINISHED
 
 
 def test_statistics_that_took_long_outlive_a_failed_start(simulated, tmp_path, monkeypatch, caplog):

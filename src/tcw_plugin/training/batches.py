@@ -1,23 +1,26 @@
 """Samples read into tensors, ahead of the step that needs them."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 import torch
 from torch import Tensor
 
+from tcw_plugin.data.memory import machine_share
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.sampling import Sample
 from tcw_plugin.data.source import Values
 from tcw_plugin.model.history import History, seconds
 from tcw_plugin.training.dataset import Dataset
 
-_READERS = {"cuda": 6, "cpu": 1}  # threads, each a batch ahead; decompression releases the GIL
+_MOST_READERS = 32
+_PINNED_SHARE = 0.2  # of a process's memory; pinning may round each tensor up to twice its size
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,23 @@ def read_batch(dataset: Dataset, samples: Sequence[Sample], pinned: bool = False
     return Batch(samples, History(states[0], states[1], lag, start), dts, targets, forcings)
 
 
+def gpu_readers(dataset: Dataset, samples: Sequence[Sample]) -> int:
+    """Threads, each a batch ahead: a GPU takes samples faster than a core can decompress them."""
+    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    fields = len(samples) * (2 + len(samples[0].dts)) * len(dataset.roles.varying)
+    fitting = int(_PINNED_SHARE * machine_share() / (4 * fields * dataset.source.grid.size))
+    return max(1, min(cores, fitting, _MOST_READERS))
+
+
 def prefetched(
     dataset: Dataset, parts: Iterator[Sequence[Sample]], device: torch.device
 ) -> Generator[Batch, None, None]:
     """A batch for each of an endless series of parts, in their order."""
-    readers, pinned = _READERS[device.type], device.type == "cuda"
+    first, pinned = next(parts), device.type == "cuda"
+    readers = gpu_readers(dataset, first) if pinned else 1
     # A new thread starts on the first GPU, where every rank would otherwise take memory to pin its batches.
     with ThreadPoolExecutor(readers, initializer=partial(torch.cuda.set_device, device) if pinned else None) as pool:
-        reads = (pool.submit(read_batch, dataset, samples, pinned) for samples in parts)
+        reads = (pool.submit(read_batch, dataset, samples, pinned) for samples in chain([first], parts))
         ahead = deque(islice(reads, readers))
         for read in reads:
             ahead.append(read)

@@ -108,7 +108,7 @@ class RunFolder:
 
     def _undo_failed_start(self, new_folders: list[Path]) -> None:
         brief = self._begun is not None and time.monotonic() - self._begun < _WORTH_KEEPING
-        if self.resume_state.exists() or (self._record.exists() and not brief):
+        if self.resume_state.exists() or self.checkpoint.exists() or (self._record.exists() and not brief):
             return
         with suppress(OSError):  # the failure itself is what the user must see
             for file in (self.statistics, self.climatology, self.kept_weights, self._config, self._record, self._lock):
