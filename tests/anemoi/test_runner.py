@@ -41,8 +41,11 @@ def source():
 @pytest.fixture(scope="module")
 def exported(source, run, tmp_path_factory):
     """A model with every role of variable, and random weights, so that every input counts."""
-    path = tmp_path_factory.mktemp("exported") / "model.safetensors"
-    model = random_model(source, "training.timesteps=[6h,12h,24h]", forcing=["skt"])
+    return export_random(source, "skt", run, tmp_path_factory.mktemp("exported") / "model.safetensors")
+
+
+def export_random(source, forcing, run, path):
+    model = random_model(source, "training.timesteps=[6h,12h,24h]", forcing=[forcing])
     fitted = {"blueprint": model.blueprint, "schedule": "12h = 6h; 3d = 0.7*24h + 0.3*6h"}
     save_checkpoint(path, model, load_checkpoint(run)[1].model_copy(update=fitted))
     return export(path, path.with_suffix(".ckpt"))
@@ -263,6 +266,33 @@ def test_inputs_that_anemoi_would_misread_are_refused_before_anything_is_written
         with pytest.raises(TcwError, match=message):
             runner(exported, given, out, **settings).execute()
         assert not list(tmp_path.glob("out-*")), message
+
+
+def test_an_accumulated_forcing_must_cover_the_trained_interval(run, tmp_path):
+    source = random_source(("2t", "tisr"))
+    checkpoint = export_random(source, "tisr", run, tmp_path / "model.safetensors")
+
+    def covering(interval):
+        outline = Outline(source.grid, tuple(source.variables.values()), (DATE - interval,), (0 * H, interval))
+        frames = (Frame(DATE - interval, lead, lead, source.read(DATE, ("2t", "tisr"))[None]) for lead in outline.leads)
+        return write_forecast(tmp_path / f"{interval // H}.grib", outline, frames)[0]
+
+    with pytest.raises(TcwError, match="tisr covers 1h in the input, but covered 6h"):
+        runner(checkpoint, covering(H), None, lead_time=6).execute()
+    given, out = covering(6 * H), tmp_path / "out.grib"
+    runner(checkpoint, given, out, lead_time=6).execute()
+    assert assert_same_forecast(reference(checkpoint, given, tmp_path / "tcw.grib", "6h"), out) == [0, 6]
+
+
+def test_netcdf_output(exported, source, tmp_path):
+    import xarray
+
+    given, out = write_input(tmp_path / "in.grib", source), tmp_path / "out.nc"
+    runner(exported, given, None, lead_time=12, output={"netcdf": str(out)}).execute()
+    forecast = tcw_plugin.load(exported.with_suffix(".safetensors"), "cpu").stream(given, "12h", date=DATE)
+    last = list(forecast.frames)[-1].values[0]
+    with xarray.open_dataset(out, decode_timedelta=False) as written:
+        np.testing.assert_array_equal([written[each.name][-1] for each in forecast.outline.variables], last)
 
 
 def test_other_units_are_refused(exported, source, tmp_path):

@@ -11,7 +11,7 @@ from earthkit.data import from_source
 
 from tcw_plugin.anemoi.states import State, points_of, same_points
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.times import HOUR
+from tcw_plugin.base.times import HOUR, format_duration
 from tcw_plugin.data.variables import Variable, is_known
 from tcw_plugin.output.grib.headers import SIMULATED_PROCESS
 
@@ -42,6 +42,20 @@ def require_one_order(state: State) -> None:
             raise TcwError(
                 f"{name} has other points, or another order of them, than the input's first field. "
                 "Bring the input to one grid, or use `tcw forecast`, which reads any mix."
+            )
+
+
+def require_interval(state: State, forcings: Iterable[Variable], trained: timedelta) -> None:
+    """Anemoi hands over an accumulation or extreme as it finds it, whatever time it covers."""
+    fields = state.get(_TEMPLATES, {})
+    for name in (each.name for each in forcings if each.aggregation and each.name in fields):
+        handle = fields[name].handle.clone()
+        handle.set("stepUnits", "m")
+        covered = timedelta(minutes=handle.get_long("endStep") - handle.get_long("startStep"))
+        if covered != trained:
+            raise TcwError(
+                f"{name} covers {format_duration(covered)} in the input, but covered {format_duration(trained)} "
+                "in training. Give it over that interval."
             )
 
 

@@ -90,6 +90,7 @@ class TcwRunner(Runner):
                 "Convert it with a pre-processor, or use `tcw forecast`, which converts units."
             ) from None
         grib.require_one_order(state)
+        grib.require_interval(state, self._blueprint.roles.forcing, self.tcw.card.provenance.frequency)
 
     def _plan(self, lead_time: str | int | timedelta) -> Plan:
         return self.tcw.plan(duration(lead_time) or ZERO, self._every, self._steps)
