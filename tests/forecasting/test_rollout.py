@@ -3,7 +3,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from tiny import START, H, random_model, random_source
+from tiny import START, ArraySource, H, random_model, random_source
 
 from tcw_plugin import TcwError
 from tcw_plugin.forecasting.ensemble import Ensemble
@@ -131,3 +131,12 @@ def test_forcings_are_read_at_the_start_of_each_step_and_must_all_be_there():
     assert torch.equal(before[6].values, after[6].values) and not torch.equal(before[12].values, after[12].values)
     with pytest.raises(TcwError, match="lacks sst at 2020-01-16T00"):
         require_inputs(model.blueprint, source, [START + 354 * H], plan_of(model, "6h", 12, 6))
+
+
+def test_an_accumulated_forcing_covers_the_interval_that_it_did_in_training():
+    source = random_source(("2t", "tp"))
+    model = random_model(source, forcing=["tp"])
+    fields = {"2t": source.fields["2t"].repeat(6, axis=0), "tp": source.fields["tp"].repeat(6, axis=0) / 6}
+    hourly = ArraySource(source.grid, fields, [START + H * (hour - 5) for hour in range(360)], frequency=H)
+    expected, found = (forecast(model, each, "6h", 12, 12)[12].values for each in (source, hourly))
+    torch.testing.assert_close(found, expected)

@@ -49,7 +49,7 @@ class StateSource(Source):
     def __init__(
         self, blueprint: Blueprint, states: dict[datetime, State], read_forcings: Callable[[datetime], State]
     ) -> None:
-        self.grid, self.statics, self.frequency = blueprint.grid, frozenset(), None
+        self.grid, self.statics, self.frequency = blueprint.grid, frozenset(), blueprint.forcing_window
         self.variables = {each.name: each for each in blueprint.roles.inputs}
         self._prognostic = names(blueprint.roles.prognostic)
         self._states, self._read_forcings = states, read_forcings

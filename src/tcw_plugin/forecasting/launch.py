@@ -90,7 +90,8 @@ class Launch:
         return torch.cat(vectors).to(self._model.device)
 
     def _read(self, times: Sequence[datetime], variables: Sequence[Variable]) -> Tensor:
-        values = torch.from_numpy(np.stack([self._source.read(time, names(variables)) for time in times]))
+        window = self._model.blueprint.forcing_window or ZERO  # the input's own interval may be another
+        values = torch.from_numpy(np.stack([self._source.read_window(t, window, names(variables)) for t in times]))
         patchy = dict(zip(self._model.blueprint.roles.inputs, self._model.statistics.patchy, strict=True))
         for sample, index in values.sum(dim=2).isfinite().logical_not().nonzero().tolist():
             field = values[sample, index]

@@ -125,7 +125,7 @@ class Grid:
     @cached_property
     def longitudes(self) -> Floats:
         column = np.arange(self.size) - np.repeat(self.row_starts, self.row_lengths)
-        return self.west + column * np.repeat(self.row_spacings, self.row_lengths)
+        return np.repeat(self.row_spacings, self.row_lengths) * column.astype(np.float64) + self.west
 
     @cached_property
     def area_weights(self) -> Floats:

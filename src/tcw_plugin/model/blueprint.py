@@ -27,6 +27,7 @@ class Blueprint(Options):
     grid: Annotated[Grid, parsed_by(_read_grid, dict), PlainSerializer(_write_grid)]
     roles: Roles
     timesteps: tuple[Duration, ...]  # those it is trained on, rising
+    forcing_window: Duration | None = None  # what forcings over an interval, such as tisr, cover
     day_of_year: bool = False
     noisy: bool = False  # whether it has the layers that take noise
 

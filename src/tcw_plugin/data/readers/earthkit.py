@@ -1,4 +1,4 @@
-"""The one module that touches earthkit-data, in version 0.20 or 1: it fetches, and the readers read."""
+"""Input through earthkit-data, in version 0.20 or 1: it fetches, and the readers read."""
 
 from collections.abc import Mapping
 from typing import Any
