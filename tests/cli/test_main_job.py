@@ -1,10 +1,12 @@
 """Train, forecast and evaluate through the installed command, on simulated data."""
 
 import json
+import shutil
 
 import cfgrib
 import numpy as np
 import pytest
+import torch
 import xarray
 import yaml
 from tiny import CONFIG, tcw
@@ -162,3 +164,32 @@ def test_a_run_that_cannot_start_leaves_no_folder(simulated, tmp_path, setting, 
     with pytest.raises(tcw_plugin.TcwError, match=message):
         tcw_plugin.train(CONFIG, simulated, tmp_path / "run", [setting])
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["fc.grib", "{step}.grib", "fc.nc", "fc.zarr"])
+def test_a_forecast_written_among_the_data_is_not_taken_for_data(model, simulated, tmp_path, caplog, name):
+    shutil.copy(simulated, tmp_path)
+    model.stream(tmp_path, "1d").write(tmp_path / name)
+    assert model.forecast(tmp_path, "6h").start == np.datetime64("2020-01-20T18")
+    assert "Left out: tcw's own forecasts" in caplog.text
+
+
+def test_dates_and_devices_as_python_users_give_them(model, run, analysis):
+    for dates in (analysis.time[-2:], analysis.indexes["time"][-2:]):
+        assert model.forecast(analysis, "6h", date=dates).start.values.tolist()[1].isoformat() == "2020-01-20T18:00:00"
+    with pytest.raises(tcw_plugin.TcwError, match="no device 'gpu'"):
+        tcw_plugin.load(run, device="gpu")
+
+
+def test_a_hole_in_the_validation_data_is_refused_before_training(analysis, tmp_path):
+    holed = analysis.copy(deep=True)
+    holed.msl[-8:, 0, 0] = np.nan
+    with pytest.raises(tcw_plugin.TcwError, match=r"msl at 2020-01-19T00 has missing"):
+        tcw_plugin.train(CONFIG, holed, tmp_path / "run", ["training.max_steps=1000000"])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_cpus_first_step_within_bf16_error(run, simulated):
+    cpu, gpu = (tcw_plugin.load(run, device).forecast(simulated, "6h").diff("lead") for device in ("cpu", "cuda"))
+    for name in cpu:
+        assert 0 < float((gpu - cpu)[name].std()) < 0.03 * float(cpu[name].std())

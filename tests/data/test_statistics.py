@@ -43,3 +43,13 @@ def test_the_climatology_finds_the_seasons_and_the_daily_cycle_through_noise():
     later = np.array(["2031-01-10T06", "2031-07-20T18"], "datetime64[s]")
     fitted = climatology_at(fit_climatology(source, times, ["msl"], True), torch.from_numpy(later.astype(np.int64)))
     assert fitted[:, 0, 0].tolist() == pytest.approx(cycle(later), abs=15)
+
+
+@pytest.mark.parametrize("hours", [[0], [12], [0, 12], [6, 18], [3, 15], [0, 6, 12, 18], [0, 1]], ids=str)
+def test_the_climatology_stays_sane_at_hours_that_the_data_lacks(hours):
+    times = np.array([START + H * (24 * day + hour) for day in range(370) for hour in hours], "datetime64[s]")
+    values = np.random.default_rng(0).normal(1e5, 100, (len(times), 4))
+    source = ArraySource(Grid.regular([1, 0], [0, 1]), {"msl": values}, times.tolist())
+    for seasonal in (False, True):
+        fitted = climatology_at(fit_climatology(source, times, ["msl"], seasonal), 3600 * torch.arange(24))
+        assert (fitted - 1e5).abs().max() < 300

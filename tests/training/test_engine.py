@@ -5,6 +5,7 @@ import torch
 from tiny import CONFIG, random_model, random_source
 from training.jobs import STAGED, largest_difference, train_on
 
+import tcw_plugin
 from tcw_plugin import TcwError
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
@@ -63,7 +64,9 @@ def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):
     source, settings = random_source(), ["training.recompute=true", "training.validations=1"]
     exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
     monkeypatch.setattr(Forecaster, "precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    assert 0 < largest_difference(train_on(source, tmp_path / "bf16", *settings, config=STAGED), exact) < 0.02
+    runs = exact, train_on(source, tmp_path / "bf16", *settings, config=STAGED)
+    ours, theirs = (tcw_plugin.load(run).network.head.linear.weight.detach() for run in runs)
+    assert 0 < (ours - theirs).norm() < 0.2 * ours.norm()  # which starts at zero
 
 
 @pytest.mark.parametrize(("memory", "readers"), [(10**9, 12), (100_000, 2), (1, 1)])

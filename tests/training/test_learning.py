@@ -1,19 +1,25 @@
 """Tiny models on made-up weather whose right forecast is known."""
 
+from itertools import count
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import torch
 import xarray
 from tiny import CONFIG, START, H
 
 import tcw_plugin
+from tcw_plugin.training import loop
+from tcw_plugin.training.validation import Validator
 
 COLUMNS = 16
 
 
 def as_dataset(**fields):
-    count, rows, _ = next(iter(fields.values())).shape
+    times, rows, _ = next(iter(fields.values())).shape
     coordinates = {
-        "time": [START + 6 * H * index for index in range(count)],
+        "time": [START + 6 * H * index for index in range(times)],
         "latitude": np.linspace(10, -10, rows),
         "longitude": np.arange(COLUMNS) * 360 / COLUMNS,
     }
@@ -57,17 +63,45 @@ def test_flow_members_keep_the_small_scales_that_the_mean_loses(tmp_path):
     data = as_dataset(msl=1e5 + np.random.default_rng(0).normal(0, 100, (400, 4, COLUMNS)))
     head = "model.head={name: flow, width: 16, heads: 2, depth: 1, tile: 4, halo: 1}"
     model = trained(data, tmp_path, "training.timesteps=6h", head)
-    mean, members = (model.forecast(data, "6h", members=count).msl.isel(lead=1) for count in (None, 8))
+    mean, members = (model.forecast(data, "6h", members=size).msl.isel(lead=1) for size in (None, 8))
     roughness = [float(field.diff("longitude").std()) / 2**0.5 for field in (mean, members)]
     assert roughness[0] < 40 and roughness[1] == pytest.approx(100, rel=0.2)
 
 
-def test_rain_is_right_for_each_step_and_along_any_path(tmp_path):
+def test_rain_is_right_for_each_step_and_along_any_path(tmp_path, caplog):
     rng = np.random.default_rng(0)
     shape = (120, 4, COLUMNS)
     data = as_dataset(msl=1e5 + rng.normal(0, 100, shape), tp=rng.uniform(0.0005, 0.0015, shape))
     data = data.rename(tp="total_precipitation_6hr")
-    model = trained(data, tmp_path, "training.max_steps=30", "training.stages=[{rollout: 2}]")
+    model = trained(data, tmp_path, "training.max_steps=30", "training.stages=[{rollout: 2}]", "forecast.steps=")
     for steps in ("6h", "24h", "blend"):
         rain = model.forecast(data, "48h", every="6h", steps=steps).tp.mean(["latitude", "longitude"])
         assert rain.values == pytest.approx(0.001 * np.arange(9), rel=0.08)
+    assert "totals of tp can fall" in caplog.text
+    caplog.clear()
+    default, shortest = (model.forecast(data, "5d", steps=steps).tp for steps in (None, "6h"))
+    xarray.testing.assert_allclose(default, shortest)
+    assert default.diff("lead").min() >= 0 and not caplog.text
+
+
+def test_slow_validations_leave_most_of_a_budget_in_time_to_training(unpredictable, tmp_path, monkeypatch):
+    clock, score, validations = count(), Validator.score, []
+
+    def slow(self, model):
+        validations.append([next(clock) for _ in range(12)])
+        return score(self, model)
+
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(Validator, "score", slow)
+    trained(unpredictable, tmp_path, "training.max_time=100s", "training.validations=10", "training.max_steps=")
+    assert len(validations) == 3
+
+
+def test_fine_tuning_on_one_month_keeps_the_parents_seasons(tmp_path):
+    seasons = 1000 * np.cos(2 * np.pi * np.arange(1600) / 1461)[:, None, None]
+    data = as_dataset(msl=1e5 + seasons + np.random.default_rng(0).normal(0, 50, (1600, 4, COLUMNS)))
+    common = "model.anomalies=[msl]", "training.max_steps=2", "data.validation=2021-01"
+    parent = trained(data, tmp_path / "parent", *common)
+    child = trained(data, tmp_path / "child", *common, "data.train=2020-01", f"training.start_from={parent.path}")
+    assert len(parent.network.statistics.climatology) == 35
+    torch.testing.assert_close(child.network.statistics.climatology, parent.network.statistics.climatology)

@@ -19,7 +19,7 @@ _CONFIG = {
         "embedding": {"size": 4},
         "backbone": {"width": 96, "depth": 3, "tile": 4, "halo": 2, "mlp_ratio": 2},
     },
-    "training": {"max_steps": 500, "max_time": "60s", "validations": 2, "validation_starts": 16},
+    "training": {"max_steps": 500, "max_time": "60s", "validations": 2, "validation_starts": 16, "compile": False},
 }
 
 

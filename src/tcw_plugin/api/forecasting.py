@@ -20,9 +20,9 @@ from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
-from tcw_plugin.forecasting.plan import Plan, make_plan, regular_leads
+from tcw_plugin.forecasting.plan import Plan, accumulates_along_one_path, make_plan, regular_leads
 from tcw_plugin.forecasting.rollout import predict
-from tcw_plugin.forecasting.schedules import Schedule, parse_schedule
+from tcw_plugin.forecasting.schedules import PerLead, Schedule, parse_schedule
 from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
 
@@ -34,7 +34,11 @@ _PERTURBATION = 0.5
 
 def load(run: str | Path, device: str | None = None) -> "Model":
     """Load a run folder or a checkpoint file, by default onto the GPU if there is one."""
-    return Model(Path(run), torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    devices = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
+    if device is not None and str(device) not in devices:
+        raise TcwError(f"There is no device '{device}' that tcw can use here. Choose from: {listing(devices)}.")
+    return Model(Path(run).expanduser(), torch.device(device or devices[0]))
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,13 @@ class Model:
                 "which would make the forecast better.",
                 listing(alone, 4),
             )
+        totals = [each.name for each in roles.outputs if each.aggregation == "sum"]
+        if totals and not accumulates_along_one_path(plan, self.blueprint.timesteps):
+            log.warning(
+                "This schedule reaches its leads by different paths, so the totals of %s can fall from one lead to "
+                "the next. To take their differences, use the default schedule or leave out --every.",
+                listing(totals),
+            )
         simulated = self.card.provenance.simulated or opened.simulated
         outline = Outline(grid, roles.outputs, tuple(starts), tuple(plan), members, simulated)
         return Forecast(outline, self._frames(opened, lags, plan, ensemble))
@@ -122,10 +133,9 @@ class Model:
             if perturbation:
                 raise TcwError("A perturbation needs an ensemble. Give --members too.")
             return None
-        noisy = self.card.stochastic or self.blueprint.options.is_generative
         if perturbation is None:
-            perturbation = 0.0 if noisy else _PERTURBATION
-        return Ensemble(members, seed, perturbation, noisy)
+            perturbation = 0.0 if self.card.stochastic else _PERTURBATION
+        return Ensemble(members, seed, perturbation, self.card.stochastic)
 
     def schedule(self, steps: str | Schedule | None = None, ensemble: Ensemble | None = None) -> Schedule:
         if steps in (None, "default"):
@@ -139,11 +149,11 @@ class Model:
         steps: str | Schedule | None = None,
         ensemble: Ensemble | None = None,
     ) -> Plan:
-        """The paths to each lead. Without `every`, the leads are a chosen schedule's own, or the shortest step's."""
+        """The paths to each lead. Without `every`, those on a single path, or else at the shortest step."""
         last, timesteps = positive_duration(lead), self.blueprint.timesteps
         schedule = self.schedule(steps, ensemble)
         mix = make_plan(schedule, [last], timesteps)[last]
-        if every is None and steps not in (None, "default") and len(mix) == 1:
+        if every is None and len(mix) == 1 and not isinstance(schedule, PerLead):
             taken = (step for path in mix for step, count in path.runs for _ in range(count))
             return make_plan(schedule, accumulate(taken, initial=ZERO), timesteps)
         interval = timesteps[0] if every is None else positive_duration(every)

@@ -11,4 +11,6 @@ Inputs: TypeAlias = "Input | Sequence[Input]"
 
 
 def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+    if hasattr(given, "ndim"):  # an array, index or scalar of NumPy, pandas or xarray
+        return list(np.ravel(given))
+    return list(given) if isinstance(given, list | tuple) else [given]

@@ -53,7 +53,8 @@ def train(
         model = _first_model(config, blueprint, statistics, parent, folder)
         _announce(model, dataset)
 
-        validator = Validator(fabric, dataset, climatology, config.training)
+        validator = Validator(dataset, climatology, config.training)
+        validator.check(model)
         reporter = Reporter(folder, card.provenance, config.training)
         with memory_advice(model, dataset, config.training, fabric.device):
             trainer = Trainer(Stepper(fabric, model, dataset, config.training), validator, card, folder, reporter)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
@@ -10,9 +12,10 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.options import Duration, Options, parsed_by
 from tcw_plugin.base.times import Period
 from tcw_plugin.data.roles import Name
-from tcw_plugin.forecasting.schedules import Schedule, parse_schedule
+from tcw_plugin.forecasting.schedules import Hierarchical, Schedule, parse_schedule
 from tcw_plugin.model.options import ModelOptions
 from tcw_plugin.training.options import TrainingOptions
+from tcw_plugin.verification.blending import usual_leads
 
 
 def _parse_period(given: Any) -> Period:
@@ -31,8 +34,9 @@ def _write_period(period: Period) -> list[str | None]:
     return [None if end in (datetime.min, datetime.max) else end.isoformat() for end in (period.start, period.end)]
 
 
-def _as_list(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
+def _as_paths(given: Any) -> Any:
+    entries = given if isinstance(given, list | tuple) else [given]
+    return [str(entry) if isinstance(entry, Path) else entry for entry in entries]
 
 
 def _split_names(given: Any) -> Any:
@@ -45,7 +49,7 @@ Steps = Annotated[Schedule, parsed_by(parse_schedule), PlainSerializer(str)]
 
 
 class DataOptions(Options):
-    paths: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_as_list)] = ()
+    paths: Annotated[tuple[str | dict[str, Any], ...], BeforeValidator(_as_paths)] = ()
     """Files, folders, globs, URLs, stores or earthkit sources. Relative paths start at the config's folder."""
     variables: Names | None = None
     """By default, all in the data."""
@@ -58,7 +62,7 @@ class DataOptions(Options):
     forcing: Names = ()
     """Variables that are read at every step, and never predicted."""
     static: Names = ()
-    """Variables that are read once. Those with no time, or the same at all times, always are."""
+    """Variables that are read once. Those with no time, and ERA5's invariant fields, always are."""
     train: Dates | None = None
     """By default, all before `validation`."""
     validation: Dates | None = None
@@ -122,10 +126,12 @@ class Config(Options):
     def _refuse_untrained_steps(self) -> Self:
         timesteps = tuple(self.training.timesteps)
         try:
-            for schedule in filter(None, (self.forecast.steps, *self.forecast.candidates)):
-                schedule.mix(timesteps[-1], timesteps)
+            if self.forecast.steps:
+                self.forecast.steps.mix(timesteps[-1], timesteps)
+            for schedule, lead in product(self.forecast.candidates, usual_leads(timesteps, self.forecast.horizon)):
+                schedule.mix(lead, timesteps)
             for lead in self.training.validation_leads or ():
-                parse_schedule("hierarchical").mix(lead, timesteps)
+                Hierarchical().mix(lead, timesteps)
         except TcwError as error:
             raise ValueError(str(error)) from None
         return self

@@ -24,9 +24,8 @@ Chosen = dict[str, list[Series]]
 def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     """The series of each selected variable. Those of a static field are undated."""
     available: Chosen = defaultdict(list)
-    for series in found:
-        if isinstance(series, Series):
-            available[series.variable.name].append(series)
+    for series in _without_stray_forecasts([item for item in found if isinstance(item, Series)]):
+        available[series.variable.name].append(series)
     unusable = [item for item in found if isinstance(item, Unusable)]
     names = _names(available, unusable, selection)
     chosen = _one_member({name: available[name] for name in names}, selection.member)
@@ -35,6 +34,15 @@ def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     if not set(available) <= INVARIANT:
         chosen |= statics
     return {name: _within(series, selection.period) for name, series in chosen.items()}
+
+
+def _without_stray_forecasts(found: list[Series]) -> list[Series]:
+    """A forecast that tcw wrote into the data's folder must not pass for the latest analysis, or for the truth."""
+    observed = {part.variable.name for part in found if not (part.own_forecast or part.is_undated)}
+    strays = {part.origin for part in found if part.own_forecast and part.variable.name in observed}
+    if strays:
+        log.warning(f"Left out: tcw's own forecasts in {listing(sorted(strays), 4)}. To use them, give them alone.")
+    return [part for part in found if not (part.own_forecast and part.origin in strays)]
 
 
 def _names(available: Chosen, unusable: list[Unusable], selection: Selection) -> list[str]:

@@ -34,7 +34,7 @@ def climatology_at(coefficients: Tensor, time: Tensor) -> Tensor:
 def fit_climatology(source: Source, times: Times, names: Sequence[str], seasonal: bool) -> Tensor:
     """(term, variable, point) coefficients, in one pass. Accumulations are those over the data's frequency."""
     terms = _terms(torch.from_numpy(times.astype(np.int64)), seasonal).double()
-    # Data at few hours of the day leaves some daily terms undetermined; the pseudo-inverse drops them.
+    terms *= _resolved(terms[:, :DAILY_TERMS]).repeat(terms.shape[1] // DAILY_TERMS)
     solver = torch.linalg.pinv(terms, rtol=1e-3).float()
 
     def read(time: datetime) -> Tensor:
@@ -49,6 +49,17 @@ def fit_climatology(source: Source, times: Times, names: Sequence[str], seasonal
         coefficients.addr_(weights, (values - reference).nan_to_num())
     coefficients.addr_(solver.sum(1), reference)
     return coefficients.unflatten(1, (len(names), -1))
+
+
+def _resolved(daily: Tensor) -> Tensor:
+    """Which daily terms the data's hours tell apart from those before. The rest would swing wildly at other hours."""
+    kept = [0]
+    for term in range(1, DAILY_TERMS):
+        known = daily[:, kept]
+        unexplained = daily[:, term] - known @ (torch.linalg.pinv(known) @ daily[:, term])
+        if unexplained.square().mean() > 0.01:
+            kept.append(term)
+    return torch.isin(torch.arange(DAILY_TERMS), torch.tensor(kept))
 
 
 def _terms(time: Tensor, seasonal: bool) -> Tensor:

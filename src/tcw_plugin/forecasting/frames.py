@@ -19,6 +19,11 @@ class Outline:
     members: int | None = None  # None for a deterministic forecast; members are numbered from 0
     simulated: bool = False  # whether the model learned from simulated data
 
+    @property
+    def is_forecast(self) -> bool:
+        """Whether it goes past its starts, unlike a series of states."""
+        return any(self.leads)
+
 
 @dataclass(frozen=True)
 class Frame:

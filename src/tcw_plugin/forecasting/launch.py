@@ -1,6 +1,7 @@
 """What a batch of forecasts takes from the data: initial states, and forcings on the way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -48,6 +49,17 @@ def require_inputs(blueprint: Blueprint, source: Source, starts: Sequence[dateti
         raise TcwError(f"The input lacks {faults}. Choose another --date, or add the data.")
 
 
+@contextmanager
+def room_on_the_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise TcwError(
+            "The GPU is out of memory for these forecasts. Ask for fewer members, share them over GPUs with "
+            "torchrun, or take one path with --steps hierarchical."
+        ) from None
+
+
 class Launch:
     """Its batch runs over starts and, within each, over members."""
 
@@ -64,14 +76,14 @@ class Launch:
         prognostic = model.blueprint.roles.prognostic
         state = self._read(self.starts, prognostic)
         previous = self._read([start - lag for start, lag in lags.items()], prognostic)
-        self.analysis = state[:: self.members]  # each start's state, unperturbed
         if ensemble and ensemble.perturbation:
             fields = [ensemble.perturbations(start, model.blueprint.grid, len(prognostic)) for start in lags]
             # Both states move alike, so that the tendency between them stays as it was analysed.
             offset = torch.cat(fields) * model.statistics.scale[0, : len(prognostic), None]
             state, previous = (model.normaliser.bounded(x + offset) for x in (state, previous))
         lag, time = (seconds(x).repeat_interleave(self.members) for x in (list(lags.values()), self.starts))
-        self.history = History(state, previous, lag, time).map(lambda tensor: tensor.to(model.device))
+        with room_on_the_gpu():
+            self.history = History(state, previous, lag, time).map(lambda tensor: tensor.to(model.device))
 
     def forcing(self, paths: Sequence[StepPath]) -> Tensor | None:
         """The forcings at the start of each path's last step."""

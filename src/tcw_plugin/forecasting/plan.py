@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from itertools import pairwise
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import ZERO, format_duration
@@ -36,6 +37,17 @@ def count_uses(paths: Mapping[timedelta, Iterable[StepPath]]) -> Counter[StepPat
                 path = path.parent
                 uses[path] += 1
     return uses
+
+
+def accumulation_path(mix: Mix, timesteps: Timesteps) -> StepPath | None:
+    """The mix's path of shortest steps, if any. It passes through every lead, so totals taken from it never fall."""
+    return next((path for path in mix if all(step == timesteps[0] for step, _ in path.runs)), None)
+
+
+def accumulates_along_one_path(plan: Plan, timesteps: Timesteps) -> bool:
+    """Whether each lead's totals go on from those of the lead before."""
+    paths = [next(iter(mix)) if len(mix) == 1 else accumulation_path(mix, timesteps) for mix in plan.values()]
+    return all(a is not None and b is not None and b.passes_through(a) for a, b in pairwise(paths))
 
 
 def _refuse_too_long(lead: timedelta, step: timedelta) -> None:

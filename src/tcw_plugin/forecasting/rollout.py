@@ -10,14 +10,15 @@ from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import format_duration
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.launch import Launch, room_on_the_gpu
 from tcw_plugin.forecasting.paths import StepPath
-from tcw_plugin.forecasting.plan import Plan, count_uses
+from tcw_plugin.forecasting.plan import Plan, accumulation_path, count_uses
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.history import History, seconds
 
 # Features in one call of the network: enough to fill a GPU, and few enough for a CPU's cache.
 _BATCH_FEATURES = {"cuda": 2**26, "cpu": 2**19}
+_MOST_TOKENS = 2**18  # CUDA's attention takes at most 65,535 tiles in a call
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class _Reached:
 def predict(model: Forecaster, launch: Launch, plan: Plan) -> Iterator[Prediction]:
     """The weighted mean of each lead's paths, lead by lead."""
     extremes = [i for i, v in enumerate(model.blueprint.roles.outputs) if v.aggregation in ("max", "min")]
+    sums = _accumulations(model)
     for lead, outputs in rollout(model, launch, plan):
         mix = plan[lead]
         main = max(mix, key=mix.__getitem__)
@@ -45,6 +47,9 @@ def predict(model: Forecaster, launch: Launch, plan: Plan) -> Iterator[Predictio
             if path.last != main.last:  # an extreme over another window is another quantity
                 change[:, extremes] = 0
             values = values.add(change, alpha=mix[path])
+        if sums and (trunk := accumulation_path(mix, model.blueprint.timesteps)):
+            values = values.clone()
+            values[:, sums] = outputs[trunk][:, sums]
         yield Prediction(lead, main.last, values.unflatten(0, (-1, launch.members)))
 
 
@@ -64,7 +69,8 @@ def rollout(
     for lead, paths in wanted.items():
         for wave in zip_longest(*[_steps_to(path, reached) for path in paths]):
             steps = [path for path in dict.fromkeys(wave) if path]
-            reached.update(zip(steps, _step(model, launch, steps, [take(p.parent) for p in steps]), strict=True))
+            with room_on_the_gpu():
+                reached.update(zip(steps, _step(model, launch, steps, [take(p.parent) for p in steps]), strict=True))
         outputs = {path: take(path).outputs for path in paths}
         if lead:
             _require_finite(model, outputs.values(), absent, lead)
@@ -74,7 +80,9 @@ def rollout(
 def batch_size(model: Forecaster) -> int:
     """How many states the network takes at a time."""
     tokens = model.embedding.tokens
-    return max(1, _BATCH_FEATURES[model.device.type] // (tokens.grid.size * tokens.width))
+    inputs = len(model.normaliser.channels) * model.blueprint.grid.size
+    by_features = _BATCH_FEATURES[model.device.type] // max(tokens.grid.size * tokens.width, inputs // 4)
+    return max(1, min(by_features, _MOST_TOKENS // tokens.grid.size))
 
 
 def _steps_to(path: StepPath, reached: Mapping[StepPath, _Reached]) -> list[StepPath]:

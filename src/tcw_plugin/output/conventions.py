@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcw_plugin.base.times import HOUR, SECOND
+from tcw_plugin.data.readers.series import OWN_SOURCE
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.frames import Outline
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.parts import whole_unit
 
-SOURCE = "tcw"
 WINDOW_ATTRIBUTES = {"long_name": "interval covered by maxima and minima", "units": "seconds"}
 
 _AGGREGATION_ATTRIBUTES = {
@@ -106,7 +106,7 @@ def field_attributes(field: Variable) -> dict[str, Any]:
 
 
 def global_attributes(outline: Outline) -> dict[str, str]:
-    attributes = {"Conventions": "CF-1.11", "source": f"{SOURCE} {version('tcw-plugin')}"}
+    attributes = {"Conventions": "CF-1.11", "source": f"{OWN_SOURCE} {version('tcw-plugin')}"}
     if outline.simulated:
         return attributes | {"title": "Forecast of a simulated atmosphere", "simulated": "true"}
     return attributes | {"title": "Weather forecast"}

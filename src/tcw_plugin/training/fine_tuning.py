@@ -43,7 +43,22 @@ class Parent:
         for step, old_step in zip(*_shared(blueprint.timesteps, old.timesteps), strict=True):
             for name in ("shift", "scale"):
                 tables[name][step, to] = getattr(self.model.statistics, name)[old_step, of]
-        return replace(statistics, **tables)
+        return replace(statistics, **tables, climatology=self._climatology(statistics.climatology, blueprint))
+
+    def _climatology(self, fitted: Tensor, blueprint: Blueprint) -> Tensor:
+        """The parent's, where it has one: a month of new data would otherwise undo its seasons."""
+        old, theirs = self.card.blueprint, self.model.statistics.climatology
+        if not covers(old.grid, blueprint.grid):
+            return fitted
+        merged = fitted.new_zeros(max(len(fitted), len(theirs)), *fitted.shape[1:])
+        merged[: len(fitted)] = fitted
+        to_grid = regridder(old.grid, blueprint.grid)
+        anomalies = ([each.roles.prognostic[index].name for index in each.anomalies] for each in (blueprint, old))
+        for to, of in zip(*_shared(*anomalies), strict=True):
+            merged[:, to] = 0
+            for term, field in enumerate(theirs[:, of]):
+                merged[term, to] = torch.from_numpy(to_grid(field.numpy()))
+        return merged
 
     @torch.no_grad()
     def pass_weights_to(self, model: Forecaster) -> str:

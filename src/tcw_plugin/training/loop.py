@@ -24,6 +24,7 @@ from tcw_plugin.training.stopping import stop_requests
 from tcw_plugin.training.validation import Validator
 
 _METRIC_ROWS = 200
+_TRAINING_PER_VALIDATION = 5  # in time, at the least
 
 
 class Trainer:
@@ -35,6 +36,8 @@ class Trainer:
         self._folder, self._report = folder, report
         self.state, self.options = stepper.state, stepper.options
         self._saved = time.monotonic()
+        self._validated_at: float | None = None  # in seconds of the budget, until the step after shows its cost
+        self._rest_until = 0.0
 
     def fit(self) -> None:
         """Train until the budget is spent, leaving the best checkpoint in the run folder."""
@@ -46,6 +49,8 @@ class Trainer:
             self._validate_if_due()
             while stepper.progress < 1:
                 metrics.add(measures := stepper.step(*next(stages)))
+                if counters.updates == 1:  # which may have waited minutes for the compiler
+                    began = time.monotonic()
                 counters.elapsed, overdue, stopping = self._agreed(began, stop.is_set())
                 if stepper.progress * _METRIC_ROWS > len(metrics.rows):
                     metrics.end_row(counters.updates, counters.elapsed)
@@ -86,8 +91,14 @@ class Trainer:
     def _validate_if_due(self) -> bool:
         state, counters = self.state, self.state.counters
         due = int(self._stepper.progress * self.options.validations + 1e-9)
-        if due == counters.validations:
+        if self._validated_at is not None:
+            self._rest_until = counters.elapsed + _TRAINING_PER_VALIDATION * (counters.elapsed - self._validated_at)
+            self._validated_at = None
+        # Slow validations would otherwise follow each other to the end of a budget in time.
+        timed = self.options.progress(counters.updates, 0) < self._stepper.progress < 1
+        if due == counters.validations or (timed and counters.elapsed < self._rest_until):
             return False
+        self._validated_at = counters.elapsed
         counters.validations = due
         scores = self._validator.score(state.averaged().to(self._stepper.fabric.device))
         state.metrics.end_row(counters.updates, counters.elapsed).update(scores)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -124,6 +125,8 @@ class TrainingOptions(Options):
             raise ValueError("Give a budget: max_time (such as 10m) or max_steps.")
         if sum(stage.share for stage in self.stages) > 1 + 1e-9:
             raise ValueError("The shares of the stages add up to more than 1.")
+        if any(earlier.members > later.members == 1 for earlier, later in pairwise(self.stages)):
+            raise ValueError("A stage without members would undo the ensemble stage before it. Swap them.")
         return self
 
     def progress(self, updates: int, elapsed: float) -> float:

@@ -18,7 +18,7 @@ from tcw_plugin.verification.baseline import CLIMATOLOGY_NAME
 
 # Settings that say where and how a run is computed, and not what it computes.
 _HOW = ("accumulate", "recompute", "devices", "strategy", "compile", "save_every", "trackers")
-_FREE_KEYS = ("data.paths", *(f"training.{key}" for key in _HOW))
+_FREE_KEYS = ("data.paths", "forecast", *(f"training.{key}" for key in _HOW))
 _WORTH_KEEPING = 600  # seconds of work on the statistics, which a failed start then leaves for the next
 
 

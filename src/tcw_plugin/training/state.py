@@ -32,8 +32,8 @@ class Best:
 
     @property
     def merit(self) -> tuple[bool, float]:
-        """Weights that take noise outrank those from before they learned to."""
-        return self.stochastic, self.validation["acc"]
+        """Weights that take noise outrank all before them, since the ACC without noise is not what they aim at."""
+        return self.stochastic, self.updates if self.stochastic else self.validation["acc"]
 
 
 @dataclass

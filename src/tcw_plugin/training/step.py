@@ -66,7 +66,7 @@ class Stepper:
             raise blame(self.dataset, samples, torch.cat(losses).cpu(), self.state.counters.updates + 1)
         learning_rate = self.options.learning_rate * learning_rate_factor(self.progress)
         self.state.update(learning_rate)
-        self.state.counters.stochastic = stage.members > 1
+        self.state.counters.stochastic = stage.members > 1 or self.state.model.blueprint.options.is_generative
         return measures | {"learning_rate": learning_rate, "step_seconds": time.monotonic() - began}
 
     def _seed(self, stage: Stage) -> Tensor | None:

@@ -1,14 +1,13 @@
 """Scoring a model on the validation period, with the starts shared out over the ranks."""
 
+from collections import deque
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import cast
 
-from lightning_fabric import Fabric
-from torch import Tensor
-
+from tcw_plugin.base import ranks
 from tcw_plugin.base.times import DAY, format_duration
 from tcw_plugin.data.roles import names
+from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.paths import fewest_steps
 from tcw_plugin.forecasting.plan import make_plan
 from tcw_plugin.forecasting.schedules import Hierarchical, Schedule
@@ -17,27 +16,33 @@ from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.options import TrainingOptions
 from tcw_plugin.verification.baseline import Climatology
 from tcw_plugin.verification.blending import fit_schedule, usual_candidates, usual_leads
-from tcw_plugin.verification.cases import Truth, model_cases, scorable_starts
+from tcw_plugin.verification.cases import Truth, launches, model_cases, scorable_starts
 from tcw_plugin.verification.scores import Scores
 
 
 class Validator:
-    def __init__(self, fabric: Fabric, dataset: Dataset, climatology: Climatology, options: TrainingOptions) -> None:
-        self._fabric, self._dataset, self._climatology = fabric, dataset, climatology
+    def __init__(self, dataset: Dataset, climatology: Climatology, options: TrainingOptions) -> None:
+        self._dataset, self._climatology = dataset, climatology
         self._most_starts = options.validation_starts
         self._timesteps = tuple(options.timesteps)
         usual = (self._timesteps[0], DAY, 3 * DAY)
         possible = [x for x in usual if x <= dataset.validation.longest and fewest_steps(x, self._timesteps)]
         self._plan = make_plan(Hierarchical(), options.validation_leads or possible, self._timesteps)
 
+    def check(self, model: Forecaster) -> None:
+        """Read the initial states now, so that a flawed one is refused before the work and not after it."""
+        truth = self._truth(self._dataset.roles.prognostic)
+        for leads, most in ((list(self._plan), self._most_starts), (self._timesteps[:1], 2 * self._most_starts)):
+            deque(launches(model, truth, self._starts(model, truth, leads, most)), maxlen=0)
+
     def score(self, model: Forecaster) -> dict[str, float]:
         """RMSE, ACC and activity of each variable at each lead, and under `acc` the mean of all ACCs."""
         outputs = self._dataset.roles.outputs
-        truth = Truth(self._dataset.source, outputs, self._dataset.validation.period)
+        truth = self._truth(outputs)
         starts = self._starts(model, truth, list(self._plan), self._most_starts)
         scores = Scores(model.blueprint.grid, names(outputs), list(self._plan))
         scores.add(model_cases(model, truth, self._climatology, starts, self._plan))
-        scores.sums = self._total(scores.sums)
+        scores.sums = ranks.total(scores.sums)
         metrics = {"acc": float(scores.acc[:, 0].nanmean().nan_to_num())}
         for name, table in (("rmse", scores.rmse), ("acc", scores.acc), ("activity", scores.activity)):
             for lead, row in zip(scores.leads, table[:, 0].tolist(), strict=True):
@@ -49,16 +54,16 @@ class Validator:
         self, model: Forecaster, candidates: Sequence[Schedule], horizon: timedelta
     ) -> tuple[Schedule, Schedule]:
         """The defaults for a single forecast and for an ensemble."""
-        truth = Truth(self._dataset.source, self._dataset.roles.prognostic, self._dataset.validation.period)
         # Weights fitted to the few starts that reach across most of a short period would be noise.
-        horizon = max(self._timesteps[0], min(horizon, self._dataset.validation.longest / 4))
-        leads = usual_leads(self._timesteps, horizon)
+        leads = usual_leads(
+            self._timesteps, max(self._timesteps[0], min(horizon, self._dataset.validation.longest / 4))
+        )
+        truth = self._truth(self._dataset.roles.prognostic)
         starts = self._starts(model, truth, leads, 2 * self._most_starts)
-        return fit_schedule(model, truth, starts, candidates or usual_candidates(self._timesteps), leads, self._total)
+        return fit_schedule(model, truth, starts, candidates or usual_candidates(self._timesteps), leads)
 
-    def _starts(self, model: Forecaster, truth: Truth, leads: Sequence[timedelta], most: int) -> list[datetime]:
-        starts = scorable_starts(model.blueprint, truth, truth.period, leads, most)
-        return starts[self._fabric.global_rank :: self._fabric.world_size]
+    def _truth(self, variables: Sequence[Variable]) -> Truth:
+        return Truth(self._dataset.source, variables, self._dataset.validation.period)
 
-    def _total(self, sums: Tensor) -> Tensor:
-        return cast(Tensor, self._fabric.all_reduce(sums, reduce_op="sum")).cpu()
+    def _starts(self, model: Forecaster, truth: Truth, leads: Sequence[timedelta], most: int) -> Sequence[datetime]:
+        return ranks.share(scorable_starts(model.blueprint, truth, truth.period, leads, most))

@@ -1,16 +1,17 @@
 """Choosing each lead's schedule, and fitting its blend, on validation data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tcw_plugin.base import ranks
 from tcw_plugin.base.times import DAY
 from tcw_plugin.forecasting.paths import StepPath, Timesteps, fewest_steps
 from tcw_plugin.forecasting.rollout import rollout
-from tcw_plugin.forecasting.schedules import Blend, Hierarchical, Hybrid, PerLead, Schedule, usual_schedules
+from tcw_plugin.forecasting.schedules import Autoregressive, Blend, Hybrid, PerLead, Schedule, usual_schedules
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.verification.cases import Truth, launches
 
@@ -39,27 +40,32 @@ def fit_schedule(
     starts: Sequence[datetime],
     candidates: Sequence[Schedule],
     leads: Sequence[timedelta],
-    total: Callable[[Tensor], Tensor] = lambda sums: sums,
 ) -> tuple[Schedule, Schedule]:
-    """Per lead, the best blend of the candidates and the best one alone. `total` sums over ranks."""
+    """Per lead, the best blend of the candidates and the best one alone. Each rank gives its own starts."""
     timesteps = model.blueprint.timesteps
     mixes = {lead: [candidate.mix(lead, timesteps) for candidate in candidates] for lead in leads}
     paths = {lead: list(dict.fromkeys(path for mix in mixes[lead] for path in mix)) for lead in leads}
     products = _error_products(model, truth, starts, paths)
+    accumulates = any(each.aggregation == "sum" for each in model.blueprint.roles.outputs)
+    shortest = Autoregressive(timesteps[0])
     blends: list[tuple[timedelta, Schedule]] = []
     singles: list[tuple[timedelta, Schedule]] = []
     for lead in leads:
         shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes[lead]])
-        by_variable = shares @ total(products[lead]).numpy() @ shares.T
+        by_variable = shares @ ranks.total(products[lead]).numpy() @ shares.T
         # Each variable counts by its error relative to its best candidate's.
         best = by_variable.diagonal(axis1=1, axis2=2).min(1)
         if not (best > 0).any():
             continue
         relative = (by_variable[best > 0] / best[best > 0, None, None]).mean(0)
         parts = tuple((weight, candidates[index]) for index, weight in best_weights(relative).items())
+        if accumulates:  # a token weight brings in the path that totals are taken from
+            parts += () if any(each == shortest for _, each in parts) else ((0.001, shortest),)
         blends.append((lead, Blend(parts) if len(parts) > 1 else parts[0][1]))
         singles.append((lead, candidates[relative.diagonal().round(9).argmin()]))
-    return (PerLead(tuple(blends)), PerLead(tuple(singles))) if blends else (Hierarchical(), Hierarchical())
+    if not blends:
+        return shortest, shortest
+    return PerLead(tuple(blends)), shortest if accumulates else PerLead(tuple(singles))
 
 
 def best_weights(products: np.ndarray) -> dict[int, float]:
@@ -94,6 +100,8 @@ def _error_products(
         last = truth.period.end - launch.starts[0]
         for lead, outputs in rollout(model, launch, {lead: each for lead, each in paths.items() if lead <= last}):
             observed = truth.at(launch.starts, lead, lead).to(model.device)
-            errors = ((torch.stack(list(outputs.values()))[:, :, :variables] - observed) * area).nan_to_num()
-            sums[lead] += torch.einsum("isvp,jsvp->vij", errors.double(), errors.double()).cpu()
+            for row in range(variables):  # one at a time, as all paths' fields in float64 would fill a GPU
+                errors = torch.stack([output[:, row] - observed[:, row] for output in outputs.values()])
+                weighted = (errors * area).nan_to_num().flatten(1).double()
+                sums[lead][row] += (weighted @ weighted.T).cpu()
     return sums

@@ -36,7 +36,7 @@ class Reference:
 
 
 def parse_period(text: str) -> Period:
-    if len(ends := text.split("/")) != 2:
+    if len(ends := str(text).split("/")) != 2:
         raise TcwError(f"'{text}' is not a period. Write --climatology as START/END, such as 1991/2020.")
     return Period.between(*ends)
 

@@ -167,6 +167,9 @@ def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barr
     if extremes and len(contenders) > 1:
         notes.append(f"Each model's {listing(extremes)} covers its own last step. Compare them only if those agree.")
     runs = [each for each in contenders if isinstance(each, Run)]
+    for run in runs:
+        if forcing := names(run.model.blueprint.roles.forcing):
+            notes.append(f"{run.name} reads the true {listing(forcing)} at every step, which a live forecast cannot.")
     if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
         notes.append(
             f"These dates include the training period of {listing(trained)}: the scores are not forecast skill."

@@ -18,7 +18,7 @@ from tcw_plugin.data.readers.cf_axes import find, horizontal, pressures, valid_t
 from tcw_plugin.data.readers.cf_blocks import Blocks, Closer
 from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_monthly
 from tcw_plugin.data.readers.running_totals import refusing_running_totals
-from tcw_plugin.data.readers.series import UNDATED, Found, Layout, Series, Unusable, rank
+from tcw_plugin.data.readers.series import OWN_SOURCE, UNDATED, Found, Layout, Series, Unusable, rank
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError
 from tcw_plugin.data.variables import split_name
@@ -141,6 +141,7 @@ def _array_series(dataset: xr.Dataset, array: xr.DataArray, origin: str, close_f
                 member=None if members is None else int(_single(_numbered(members), place, "member")),
                 rank=rank(is_preliminary, is_height),
                 simulated=dataset.attrs.get("simulated") == "true",
+                own_forecast=str(dataset.attrs.get("source")).split()[:1] == [OWN_SOURCE],
                 random_access=not close_file and blocks.is_chunked_by_time and "://" not in origin,
             )
 

@@ -88,6 +88,7 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
             member=header.member,
             rank=header.rank,
             simulated=header.simulated,
+            own_forecast=header.own_forecast,
         )
 
 

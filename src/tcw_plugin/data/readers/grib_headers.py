@@ -7,7 +7,7 @@ from typing import Any
 import eccodes
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.readers.series import MODEL_LEVELS, TIME_MEANS, rank
+from tcw_plugin.data.readers.series import MODEL_LEVELS, OWN_BACKGROUND_PROCESS, TIME_MEANS, rank
 from tcw_plugin.data.units import HEIGHTS, Conversion, identify
 from tcw_plugin.data.variables import UPPER_AIR, Aggregation, canonical_name, join_name
 
@@ -38,6 +38,7 @@ class Header:
     member: int | None
     rank: int
     simulated: bool
+    own_forecast: bool
 
 
 def field_name(handle: int) -> str:
@@ -63,7 +64,10 @@ def read_header(handle: int, reference: datetime) -> Header:
     preliminary = _get(handle, "experimentVersionNumber") == "0005"
     marks = _get(handle, "generatingProcessIdentifier", int), _get(handle, "productionStatusOfProcessedData", int)
     order = rank(preliminary, is_height=param in HEIGHTS)
-    return Header(conversion, lead, window, _get(handle, "number", int), order, simulated=marks == (254, 2))
+    own = marks[0] in (254, 255) and _get(handle, "backgroundProcess", int) == OWN_BACKGROUND_PROCESS
+    return Header(
+        conversion, lead, window, _get(handle, "number", int), order, simulated=marks == (254, 2), own_forecast=own
+    )
 
 
 def _param(handle: int) -> str:

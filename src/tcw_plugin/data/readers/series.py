@@ -13,6 +13,9 @@ from tcw_plugin.grid.grid import Grid, Indices
 
 UNDATED: Times = np.array(["NaT"], "datetime64[s]")
 
+# How tcw's forecasts are known: by GRIB's backgroundProcess, or else by the first word of `source`.
+OWN_BACKGROUND_PROCESS, OWN_SOURCE = 84, "tcw"
+
 MODEL_LEVELS = (
     "is on model levels. Request pressure levels (the CDS dataset reanalysis-era5-pressure-levels), "
     "or convert with `cdo ml2pl`"
@@ -37,6 +40,7 @@ class Series:
     member: int | None = None
     rank: int = 0  # of two fields for one time the lower rank is used
     simulated: bool = False
+    own_forecast: bool = False  # whether tcw made it
     random_access: bool = False  # whether training can read it where it lies
 
     @property

@@ -9,6 +9,7 @@ import eccodes
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import HOUR, SECOND, ZERO
+from tcw_plugin.data.readers.series import OWN_BACKGROUND_PROCESS
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.grib.codes import CODES, variable_keys
@@ -102,7 +103,7 @@ def _product_keys(outline: Outline, field: Variable) -> dict[str, int]:
     keys = {
         "productDefinitionTemplateNumber": ((0, 1), (8, 11))[bool(field.aggregation)][bool(outline.members)],
         "typeOfGeneratingProcess": 4 if outline.members else 2,  # an ensemble forecast, or a forecast
-        "backgroundProcess": 255,
+        "backgroundProcess": OWN_BACKGROUND_PROCESS if outline.is_forecast else 255,
         "generatingProcessIdentifier": SIMULATED_PROCESS if outline.simulated else 255,
     }
     if outline.members:

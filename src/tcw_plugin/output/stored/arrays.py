@@ -13,10 +13,9 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import SECOND
 from tcw_plugin.data.readers.cf_axes import find, horizontal
 from tcw_plugin.data.readers.cf_identity import recognise
-from tcw_plugin.data.readers.series import Layout
+from tcw_plugin.data.readers.series import OWN_SOURCE, Layout
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import Conversion
-from tcw_plugin.output.conventions import SOURCE
 from tcw_plugin.output.stored.fields import StoredField
 
 
@@ -26,7 +25,7 @@ def fields_in(path: Path) -> Iterator[StoredField]:
         dataset = xr.open_dataset(path, engine=engine, cache=False, decode_timedelta=True)
     except (OSError, ValueError):
         raise TcwError(f"{path} is cut off, damaged or unreadable. Write the forecast again.") from None
-    if str(dataset.attrs.get("source")).split()[:1] != [SOURCE]:
+    if str(dataset.attrs.get("source")).split()[:1] != [OWN_SOURCE]:
         raise TcwError(f"{path} is not a forecast that tcw wrote. Name the forecast first, the analyses later.")
     with dataset:  # xarray opens it again for each field that is loaded
         for array in dataset.data_vars.values():
