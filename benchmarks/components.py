@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import resource
+import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -36,7 +37,7 @@ ROWS = {
 }
 
 
-def measure(overrides: list[str], data: str, run: Path, seconds: int) -> dict[str, str]:
+def measure(overrides: list[str], data: Path, run: Path, seconds: int) -> dict[str, str]:
     common = [f"training.max_time={seconds}s", "training.validations=1", "training.validation_starts=1"]
     # The budget runs on this process's CPU clock, so that other work on the machine takes little from it.
     with mock.patch.object(loop, "time", SimpleNamespace(monotonic=time.process_time)):
@@ -60,12 +61,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=75, help="CPU seconds of training for each row")
     arguments = parser.parse_args()
     os.environ |= {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    store = arguments.folder / "data.zarr"
+    if not store.exists():  # apart, so that reading the files does not count in the first row's memory
+        subprocess.run(["tcw", "prepare", arguments.data, "--out", store], check=True, stdout=subprocess.DEVNULL)
     for number, (name, overrides) in enumerate(ROWS.items()):
         run = arguments.folder / f"{arguments.seconds}s" / name.replace(",", "").replace(" ", "-")
         result = run / "row.json"
         if not result.exists():
             with ProcessPoolExecutor(max_tasks_per_child=1) as process:
-                row = process.submit(measure, overrides, arguments.data, run, arguments.seconds).result()
+                row = process.submit(measure, overrides, store, run, arguments.seconds).result()
             result.write_text(json.dumps(row))
         row = json.loads(result.read_text())
         if not number:
