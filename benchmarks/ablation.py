@@ -1,6 +1,6 @@
 """Does conditioning on the step pay? One mixed-step model against specialists and against no conditioning.
 
-python benchmarks/ablation.py configs/era5-global-2p5.yaml DATA --out FOLDER
+python benchmarks/ablation.py benchmarks/baseline.yaml DATA --out FOLDER
 
 Each row has the same total of optimiser steps, so the three specialists get a third each.
 """

@@ -2,7 +2,7 @@
 
     python benchmarks/components.py ERA5_GLOBAL FOLDER [--seconds 75]
 
-Each row changes one component of configs/era5-global-2p5.yaml, and runs in its own process on one thread.
+Each row changes one component of baseline.yaml, and runs in its own process on one thread.
 Rows that FOLDER already holds are not run again.
 """
 
@@ -20,7 +20,7 @@ from unittest import mock
 import tcw_plugin
 from tcw_plugin.training import loop
 
-CONFIG = Path(__file__).parents[1] / "configs" / "era5-global-2p5.yaml"
+CONFIG = Path(__file__).with_name("baseline.yaml")
 LEADS = ("6h", "24h", "72h")
 SIZE = "width: 64, depth: 4"
 ROWS = {

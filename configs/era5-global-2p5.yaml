@@ -5,9 +5,13 @@ data:
   validation: [2026-02-01, 2026-02-14]
 model:
   embedding: {name: patch, size: 4}
-  conditioner: {name: adaln}
-  backbone: {name: neighbourhood, width: 64, depth: 4, heads: 2, tile: 4, halo: 2}
-  head: {name: patch}
+  backbone: {name: neighbourhood, width: 96, depth: 4, heads: 3, mlp_ratio: 2, tile: 4, halo: 2}
+  anomalies: [msl]
+  symmetries: true  # two months are too few to learn each place apart
 training:
   timesteps: [6h, 12h, 24h]
-  max_time: 7m
+  max_time: 4m
+  batch_size: 4
+  learning_rate: 0.004
+  variable_weights: {vo_850: 0.3}
+  validations: 4

@@ -1,0 +1,18 @@
+# The most skilful model of the global 2.5 degree series that trains within an hour on two CPU cores.
+data:
+  variables: [msl, vo_850]
+  train: [2025-12-01, 2026-01-31]
+  validation: [2026-02-01, 2026-02-14]
+model:
+  embedding: {name: patch, size: 4}
+  backbone: {name: neighbourhood, width: 96, depth: 6, heads: 3, mlp_ratio: 2, tile: 4, halo: 2}
+  anomalies: [msl]
+  symmetries: true
+training:
+  timesteps: [6h, 12h, 24h]
+  max_steps: 3000
+  batch_size: 4
+  learning_rate: 0.004
+  variable_weights: {vo_850: 0.3}
+  stages: [{share: 0.1, rollout: 2}]
+  validations: 5
