@@ -59,6 +59,15 @@ def test_crps_training_teaches_the_true_spread(unpredictable, tmp_path):
     assert float(members.std("member").mean()) == pytest.approx(100, rel=0.3)
 
 
+def test_the_spread_is_widened_when_new_weather_is_wilder_than_the_training_period(unpredictable, tmp_path):
+    wilder = unpredictable.copy(deep=True)
+    wilder.msl[240:] = 1e5 + 1.4 * (wilder.msl[240:] - 1e5)
+    settings = "training.timesteps=24h", "training.stages=[{members: 2, share: 0.7}]", "training.validation_leads=[24h]"
+    model = trained(wilder, tmp_path, *settings, "data.train=[2020-01, 2020-02]")
+    (row,) = tcw_plugin.evaluate(model, wilder, leads="24h", members=8)["scores"]
+    assert model.card.noise_scale > 1.2 and row["spread_skill"]["model"] == pytest.approx(1, abs=0.2)
+
+
 def test_flow_members_keep_the_small_scales_that_the_mean_loses(tmp_path):
     data = as_dataset(msl=1e5 + np.random.default_rng(0).normal(0, 100, (400, 4, COLUMNS)))
     head = "model.head={name: flow, width: 16, heads: 2, depth: 1, tile: 4, halo: 1}"

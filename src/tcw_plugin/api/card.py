@@ -25,6 +25,7 @@ def model_card(run: str | Path) -> dict[str, Any]:
         "timesteps": [format_duration(step) for step in blueprint.timesteps],
         "schedule": card.schedule,
         "stochastic": card.stochastic,
+        "noise_scale": card.noise_scale,
         "simulated": made.simulated,
         "training_period": str(Period(*made.training_period)),
         "validation_period": str(Period(*made.validation_period)),

@@ -135,7 +135,7 @@ class Model:
             return None
         if perturbation is None:
             perturbation = 0.0 if self.card.stochastic else _PERTURBATION
-        return Ensemble(members, seed, perturbation, self.card.stochastic)
+        return Ensemble(members, seed, perturbation, self.card.stochastic, self.card.noise_scale)
 
     def schedule(self, steps: str | Schedule | None = None, ensemble: Ensemble | None = None) -> Schedule:
         if steps in (None, "default"):

@@ -11,6 +11,6 @@ Inputs: TypeAlias = "Input | Sequence[Input]"
 
 
 def as_list(given: Any) -> list[Any]:
-    if hasattr(given, "ndim"):  # an array, index or scalar of NumPy, pandas or xarray
+    if hasattr(given, "ndim") and np.asarray(given).dtype.kind != "f":  # times or names from NumPy, pandas or xarray
         return list(np.ravel(given))
     return list(given) if isinstance(given, list | tuple) else [given]

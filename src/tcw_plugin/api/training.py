@@ -60,7 +60,7 @@ def train(
             trainer = Trainer(Stepper(fabric, model, dataset, config.training), validator, card, folder, reporter)
             trainer.fit()
         ranks.on_first(lambda: reporter(trainer.state.metrics.rows, finished=True))
-        _choose_schedules(config.forecast, validator, folder, fabric.device)
+        _choose_defaults(config.forecast, validator, folder, fabric.device)
         ranks.on_first(lambda: folder.finish(card.provenance))
     return folder.path
 
@@ -114,13 +114,16 @@ def _first_model(
     return model
 
 
-def _choose_schedules(options: ForecastOptions, validator: Validator, folder: RunFolder, device: torch.device) -> None:
+def _choose_defaults(options: ForecastOptions, validator: Validator, folder: RunFolder, device: torch.device) -> None:
     best, card = load_checkpoint(folder.checkpoint)
     single = ensemble = options.steps
     if single is None:
         log.info("Choosing the default schedule on the validation period.")
         single, ensemble = validator.choose_schedules(best.to(device), options.candidates, options.horizon)
     card = card.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
+    if ensemble and card.stochastic and card.blueprint.noisy:
+        log.info("Matching the ensemble's spread to its error on the validation period.")
+        card = card.model_copy(update={"noise_scale": validator.fit_noise_scale(best.to(device), ensemble)})
     ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, card))
 
 

@@ -23,6 +23,7 @@ class Ensemble:
     seed: int = 0
     perturbation: float = 0.0  # of the initial state, in typical increments of the shortest step
     noisy: bool = False  # whether each step takes noise
+    noise_scale: float = 1.0
     first: int = 0  # the number of its first member, where it is part of a larger one
 
     def __post_init__(self) -> None:
@@ -34,7 +35,8 @@ class Ensemble:
     def noise(self, start: datetime, path: StepPath, shape: tuple[int, ...]) -> Tensor:
         """Each member's noise for the last step of a path."""
         key = [number for step, count in path.runs for number in (step // SECOND, count)]
-        return torch.from_numpy(np.stack([rng.standard_normal(shape, np.float32) for rng in self._rngs(start, key)]))
+        draws = [rng.standard_normal(shape, np.float32) for rng in self._rngs(start, key)]
+        return self.noise_scale * torch.from_numpy(np.stack(draws))
 
     def perturbations(self, start: datetime, grid: Grid, variables: int) -> Tensor:
         """(member, variable, point) smooth random fields, as sums of plane waves through the sphere."""

@@ -46,6 +46,7 @@ class Card(Options):
     ensemble_schedule: str = "hierarchical"  # the default for members, which a blend would pull together
     updates: int = 0  # optimiser steps behind these weights
     stochastic: bool = False  # whether these weights were trained to take noise
+    noise_scale: float = 1.0  # which matches the spread to the error on the validation period
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
 
 

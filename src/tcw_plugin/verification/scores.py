@@ -58,5 +58,10 @@ class Scores:
         """Like `rmse`; under 1 where forecasts are smoother than the truth."""
         return self._overall("activity")
 
+    @property
+    def spread_skill(self) -> Tensor:
+        """Like `rmse`; under 1 where an ensemble is too sure of itself."""
+        return self._overall("spread_skill")
+
     def _overall(self, name: str) -> Tensor:
         return metric(name, self.sums[:, :, 0].sum(0))
