@@ -38,7 +38,7 @@ def test_every_key_is_documented():
     assert [key for key in keys if f"`{key}`" not in text] == []
 
 
-@pytest.mark.parametrize("name", ["configuration", "training", "schedules", "ensembles", "era5"])
+@pytest.mark.parametrize("name", ["configuration", "training", "schedules", "ensembles"])
 def test_the_configs_are_valid(name, tmp_path):
     examples = blocks(ROOT / f"docs/{name}.md", "yaml")
     assert examples

@@ -35,6 +35,9 @@ def read_yaml(text: bytes | str, origin: str) -> tuple[Any, dict[Key, int]]:
         raise TcwError(f"{origin} is larger than the limit of {MOST_BYTES // 1024} KiB for a config.")
     lines: dict[Key, int] = {}
     try:
+        # PyYAML takes seconds to get as far as refusing a run of brackets.
+        if re.search(r"(?:[\[{]\s*){100}", text if isinstance(text, str) else text.decode("latin-1")):
+            raise RecursionError
         loader = _Loader(text)
         root = loader.get_single_node()
         if root is None:
