@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from tcw_plugin.api.data import prepare
 from tcw_plugin.api.evaluation import evaluate
 from tcw_plugin.api.forecasting import load
 from tcw_plugin.api.plotting import plot
@@ -28,7 +29,7 @@ def demo(out: Path, overrides: tuple[str, ...] = ()) -> dict[str, Any]:
     with atomic_output(out) as folder:
         log.info("Simulating %d days of a small atmosphere. None of this is real weather.", _DAYS)
         data = write_simulation(folder / "simulated.grib", _DAYS)
-        model = load(train(_CONFIG, data, folder / "run", overrides))
+        model = load(train(_CONFIG, prepare(data, folder / "simulated.zarr"), folder / "run", overrides))
         start, _ = model.card.provenance.validation_period
         (forecast,) = model.stream(data, "3d", date=start, every="6h").write(folder / "forecast.grib")
         scores = evaluate(model, data, folder, leads="6h,24h,72h")
