@@ -106,9 +106,8 @@ def time_all(folder: Path, scratch: Path, anemoi: str | None) -> None:
             "input": {"grib": {"path": str(folder.resolve() / "{date:strftime(%Y%m%d)}.grib")}},
         }
         (scratch / "recipe.yaml").write_text(json.dumps(recipe))
-        create = (anemoi, "create", scratch / "recipe.yaml")
-        commands["anemoi-datasets create"] = (*create, scratch / "serial.zarr")
-        commands["anemoi-datasets create --processes 2"] = (*create, scratch / "two.zarr", "--processes", 2)
+        # In one process: `--processes 2` ends in a TypeError in anemoi-datasets 0.5.47.
+        commands["anemoi-datasets create"] = (anemoi, "create", scratch / "recipe.yaml", scratch / "anemoi.zarr")
     for label, command in commands.items():
         seconds, cpu, megabytes = run(*command)
         print(

@@ -6,7 +6,7 @@ from tcw_plugin.base.times import Period
 from tcw_plugin.forecasting.launch import Launch
 from tcw_plugin.forecasting.rollout import predict
 from tcw_plugin.forecasting.schedules import parse_schedule
-from tcw_plugin.verification.blending import best_weights, fit_schedule
+from tcw_plugin.verification.blending import best_weights, cautious_weights, fit_schedule
 from tcw_plugin.verification.cases import Truth
 
 
@@ -16,6 +16,15 @@ def test_independent_errors_are_weighted_by_their_inverse_variance():
 
 def test_a_path_that_adds_nothing_is_left_out():
     assert best_weights(np.array([[1.0, 1, 1], [1, 1, 1], [1, 1, 2]])) == {0: 1.0}
+
+
+def test_a_gain_is_trusted_only_if_it_holds_across_the_period():
+    steady = np.array([np.diag([3.0, 1.0])] * 6)
+    assert cautious_weights(steady[:, None]) == {0: 0.25, 1: 0.75}
+    one_season = np.array([[[9.0, 1], [1, 1]], *[[[1.0, 1], [1, 1.3]]] * 5])
+    assert best_weights(one_season.sum(0))[1] > 0.8
+    assert cautious_weights(one_season[:, None]) == {0: 1.0}
+    assert cautious_weights(np.stack([steady, one_season], axis=1)) == {0: 1.0}
 
 
 def test_the_fit_finds_the_blend_that_made_the_truth():

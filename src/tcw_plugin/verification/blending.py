@@ -1,7 +1,9 @@
 """Choosing each lead's schedule, and fitting its blend, on validation data."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from statistics import median_low
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 
 from tcw_plugin.base import ranks
 from tcw_plugin.base.times import DAY
+from tcw_plugin.data.roles import names
 from tcw_plugin.forecasting.paths import StepPath, Timesteps, fewest_steps
 from tcw_plugin.forecasting.rollout import rollout
 from tcw_plugin.forecasting.schedules import Autoregressive, Blend, Hybrid, PerLead, Schedule, usual_schedules
@@ -18,6 +21,8 @@ from tcw_plugin.verification.cases import Truth, launches
 # Each further path costs a forecast as much again, so it must cut the mean square error by this share.
 _WORTHWHILE = 0.004
 _MOST_PATHS = 4
+_BLOCKS = 6  # consecutive parts of the validation period, for cross-validation
+_TRUSTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def usual_candidates(timesteps: Timesteps) -> list[Schedule]:
@@ -52,13 +57,11 @@ def fit_schedule(
     singles: list[tuple[timedelta, Schedule]] = []
     for lead in leads:
         shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes[lead]])
-        by_variable = shares @ ranks.total(products[lead]).numpy() @ shares.T
-        # Each variable counts by its error relative to its best candidate's.
-        best = by_variable.diagonal(axis1=1, axis2=2).min(1)
-        if not (best > 0).any():
+        by_block = _relative(shares @ ranks.total(products[lead]).numpy() @ shares.T)
+        if not by_block.size:
             continue
-        relative = (by_variable[best > 0] / best[best > 0, None, None]).mean(0)
-        parts = tuple((weight, candidates[index]) for index, weight in best_weights(relative).items())
+        relative = by_block.sum((0, 1))
+        parts = tuple((weight, candidates[index]) for index, weight in cautious_weights(by_block).items())
         if accumulates:  # a token weight brings in the path that totals are taken from
             parts += () if any(each == shortest for _, each in parts) else ((0.001, shortest),)
         blends.append((lead, Blend(parts) if len(parts) > 1 else parts[0][1]))
@@ -66,6 +69,35 @@ def fit_schedule(
     if not blends:
         return shortest, shortest
     return PerLead(tuple(blends)), shortest if accumulates else PerLead(tuple(singles))
+
+
+def _relative(products: np.ndarray) -> np.ndarray:
+    """The blocks and variables that were scored, with errors relative to each variable's best candidate's."""
+    best = products.sum(0).diagonal(axis1=1, axis2=2).min(1)
+    return products[products.any(axis=(1, 2, 3))][:, best > 0] / best[best > 0, None, None]
+
+
+def cautious_weights(products: np.ndarray) -> dict[int, float]:
+    """From (block, variable, candidate, candidate): the best weights, drawn back towards the first candidate.
+
+    One odd season can favour a blend that other years do not. So the weights move only as far as cross-validation
+    shows a gain for most variables, by the one-standard-error rule.
+    """
+    first, whole = np.eye(products.shape[-1])[0], products.sum((0, 1))
+
+    def change(pooled: np.ndarray) -> np.ndarray:
+        weights = best_weights(pooled)
+        return np.array([weights.get(index, 0.0) for index in range(len(first))]) - first
+
+    trust = 1.0
+    if len(products) > 2:
+        trials = np.array([first + np.outer(_TRUSTS, change(whole - block.sum(0))) for block in products])
+        trusts = []
+        for errors in np.einsum("bti,bvij,btj->vbt", trials, products, trials):
+            excess = errors - errors[:, [errors.mean(0).argmin()]]
+            trusts.append(_TRUSTS[np.argmax(excess.mean(0) <= excess.std(0, ddof=1) / len(excess) ** 0.5)])
+        trust = median_low(trusts)
+    return {index: weight for index, weight in enumerate((first + trust * change(whole)).round(3).tolist()) if weight}
 
 
 def best_weights(products: np.ndarray) -> dict[int, float]:
@@ -92,16 +124,18 @@ def _least_squares(products: np.ndarray, indices: list[int]) -> tuple[float, dic
 def _error_products(
     model: Forecaster, truth: Truth, starts: Sequence[datetime], paths: dict[timedelta, list[StepPath]]
 ) -> dict[timedelta, Tensor]:
-    """Per lead, (variable, path, path) area-weighted sums of products of the state's errors."""
+    """Per lead, (block, variable, path, path) area-weighted sums of products of the state's errors."""
     variables = len(truth.variables)
     area = torch.tensor(model.blueprint.grid.area_weights, device=model.device).sqrt().float()
-    sums = {lead: torch.zeros(variables, len(each), len(each)).double() for lead, each in paths.items()}
+    sums = {lead: torch.zeros(_BLOCKS, variables, len(each), len(each)).double() for lead, each in paths.items()}
+    times = truth.period.select(truth.source.times(names(truth.variables))).tolist()
     for launch in launches(model, truth, starts):
+        blocks = torch.tensor([_BLOCKS * bisect_left(times, start) // len(times) for start in launch.starts])
         last = truth.period.end - launch.starts[0]
         for lead, outputs in rollout(model, launch, {lead: each for lead, each in paths.items() if lead <= last}):
             observed = truth.at(launch.starts, lead, lead).to(model.device)
             for row in range(variables):  # one at a time, as all paths' fields in float64 would fill a GPU
                 errors = torch.stack([output[:, row] - observed[:, row] for output in outputs.values()])
-                weighted = (errors * area).nan_to_num().flatten(1).double()
-                sums[lead][row] += (weighted @ weighted.T).cpu()
+                weighted = (errors * area).nan_to_num().transpose(0, 1).double()
+                sums[lead][:, row].index_add_(0, blocks, (weighted @ weighted.mT).cpu())
     return sums
