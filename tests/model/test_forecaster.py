@@ -8,7 +8,7 @@ from tiny import START, H, random_model, random_source
 from tcw_plugin.data.forcings import daylight
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.history import History, seconds
-from tcw_plugin.model.symmetries import Shifts, Symmetries
+from tcw_plugin.model.symmetries import Symmetries
 
 
 def history_of(source, names=("2t", "msl"), lag=6 * H):
@@ -74,15 +74,6 @@ def test_symmetries_leave_a_physical_law_as_it_is():
     features = torch.randn(16, 2, grid.size)
     torch.testing.assert_close(symmetries(geostrophic, features), geostrophic(features))
     assert set(symmetries(always_north, features).unique().tolist()) == {-1, 1}
-
-
-def test_on_a_region_the_network_sees_shifted_fields_and_its_output_is_put_back():
-    grid, seen = Grid.regular(np.arange(40, 50), np.arange(12)), []
-    torch.manual_seed(0)
-    features = torch.randn(1, 1, grid.size).expand(64, 1, -1)
-    restored = Shifts(grid)(lambda fields: seen.append(fields) or fields, features)
-    assert len(seen[0].unique(dim=0)) > 20
-    assert torch.equal(*(fields.unflatten(2, grid.shape)[..., 2:-2, 2:-2] for fields in (restored, features)))
 
 
 @pytest.mark.parametrize("time", [datetime(2020, 6, 21, 12), datetime(1985, 12, 1, 3), datetime(2026, 3, 20, 18)])

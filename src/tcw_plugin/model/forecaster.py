@@ -20,7 +20,7 @@ from tcw_plugin.model.contracts import (
 from tcw_plugin.model.history import History
 from tcw_plugin.model.noise import NOISE_SIZE, WithNoise
 from tcw_plugin.model.normaliser import Normaliser
-from tcw_plugin.model.symmetries import symmetries
+from tcw_plugin.model.symmetries import Symmetries
 
 
 class Forecaster(nn.Module):
@@ -32,7 +32,7 @@ class Forecaster(nn.Module):
         embedding, conditioner, backbone, head = blueprint.options.choices.values()
         grid, width = blueprint.grid, cast(BackboneOptions, backbone.options).width
         inputs, outputs = self.normaliser.channels, names(blueprint.roles.outputs)
-        self.symmetries = symmetries(grid, inputs, outputs) if blueprint.options.symmetries else None
+        self.symmetries = Symmetries(grid, inputs, outputs) if blueprint.options.symmetries else None
 
         self.conditioner: Conditioner = conditioner.component(conditioner.options)
         if blueprint.noisy:

@@ -35,7 +35,7 @@ class Normaliser(nn.Module):
         self.predicts_state = blueprint.options.predicts == "state"
         places = torch.tensor(np.deg2rad([grid.latitudes, grid.longitudes]), dtype=torch.float32)
         coordinates = {"sin_latitude": places[0].sin(), "cos_latitude": places[0].cos()}
-        if not (blueprint.options.symmetries and grid.is_periodic):  # a globe that turns has no fixed longitudes
+        if not blueprint.options.symmetries:  # a globe that turns has no fixed longitudes
             coordinates |= {"x": places[0].cos() * places[1].cos(), "y": places[0].cos() * places[1].sin()}
         maps = torch.cat([statistics.statics, torch.stack(list(coordinates.values()))])
         lowest = [-torch.inf if each.minimum is None else each.minimum for each in roles.outputs]

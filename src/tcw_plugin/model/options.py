@@ -28,7 +28,7 @@ class ModelOptions(Options):
     anomalies: tuple[Name, ...] = ()
     """Variables that are modelled as departures from their climatology."""
     symmetries: bool = False
-    """Whether training turns and mirrors the globe, or slides a region, which helps a short record."""
+    """Whether training turns and mirrors the globe at random, which helps when the record is short."""
     day_of_year: bool | None = None
     """Whether the network is told the season. By default it is, given a year of training data."""
 

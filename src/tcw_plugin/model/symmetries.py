@@ -15,7 +15,6 @@ from tcw_plugin.grid.grid import TOLERANCE, Grid
 
 # What changes sign when north and south swap.
 _ODD = re.compile(r"(\d*v|vo|pv|sin_latitude)(_[\d.]+)?(:.*)?")
-_FURTHEST_SHIFT = 2  # in grid points: enough to change how patches cut the weather
 
 
 class Symmetries(nn.Module):
@@ -28,7 +27,7 @@ class Symmetries(nn.Module):
         super().__init__()
         mirrored = np.allclose(grid.row_latitudes, -grid.row_latitudes[::-1], atol=TOLERANCE)
         if not (grid.is_regular and grid.is_periodic and mirrored):
-            raise TcwError(f"model.symmetries needs a regular grid of the globe or a region, not {grid}.")
+            raise TcwError(f"model.symmetries needs a regular global grid, not {grid}.")
         self.shape = grid.shape
         for name, channels in (("input_signs", inputs), ("output_signs", outputs)):
             signs = torch.tensor([-1.0 if _ODD.fullmatch(channel) else 1.0 for channel in channels])
@@ -47,29 +46,3 @@ class Symmetries(nn.Module):
             return torch.stack(samples).flatten(2)
 
         return moved(network(moved(features, self.input_signs, 1)), self.output_signs, -1)
-
-
-class Shifts(nn.Module):
-    """What is left of those symmetries on a region: it slides each sample a little, repeating the edge."""
-
-    def __init__(self, grid: Grid) -> None:
-        super().__init__()
-        self.shape = grid.shape
-
-    def forward(self, network: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
-        offsets = torch.randint(-_FURTHEST_SHIFT, _FURTHEST_SHIFT + 1, (2, len(features), 1), device=features.device)
-
-        def moved(fields: Tensor, direction: int) -> Tensor:
-            rows, columns = (
-                (torch.arange(size, device=fields.device) + direction * offset).clamp(0, size - 1)
-                for size, offset in zip(self.shape, offsets, strict=True)
-            )
-            points = (rows[:, :, None] * self.shape[1] + columns[:, None, :]).flatten(1)
-            return fields.gather(2, points[:, None].expand_as(fields))
-
-        return moved(network(moved(features, 1)), -1)
-
-
-def symmetries(grid: Grid, inputs: Sequence[str], outputs: Sequence[str]) -> nn.Module:
-    """Those that the grid has, for a network with these channels."""
-    return Symmetries(grid, inputs, outputs) if grid.is_periodic else Shifts(grid)
