@@ -1,4 +1,4 @@
-# The most skilful model of msl and 2t over Europe that trains within an hour on two CPU cores.
+# msl and 2t over Europe, for the lowest error in the first day: half an hour of one CPU core.
 data:
   variables: [msl, 2t]
   train: [1980, 1989]
