@@ -14,7 +14,8 @@ import pytest
 from tcw_plugin.data.variables import variable
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.output.writing import OutputOptions, write_forecast
+from tcw_plugin.output.options import OutputOptions
+from tcw_plugin.output.writing import write_forecast
 
 START = datetime(2026, 2, 5, 6)
 HOUR = timedelta(hours=1)

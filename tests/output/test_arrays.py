@@ -8,7 +8,7 @@ from output.known import EUROPE, HOUR, START, close_to, expected, frames_of, out
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.dataset import to_dataset
-from tcw_plugin.output.writing import OutputOptions
+from tcw_plugin.output.options import OutputOptions
 
 LATER = START + 12 * HOUR
 NAMES = ("2t", "t_850", "t_500", "z_500", "z", "sst", "tp", "mx2t")

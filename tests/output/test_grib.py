@@ -22,7 +22,7 @@ from tcw_plugin.data.variables import Variable, variable
 from tcw_plugin.forecasting.frames import Frame
 from tcw_plugin.grid.grid import Grid, gaussian_latitudes
 from tcw_plugin.output.grib.writer import grib_messages
-from tcw_plugin.output.writing import OutputOptions
+from tcw_plugin.output.options import OutputOptions
 
 N4 = Grid(gaussian_latitudes(8), np.array([8, 12, 15, 16, 16, 15, 12, 8]), 0.0, None)
 

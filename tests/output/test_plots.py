@@ -165,3 +165,27 @@ def test_a_cut_off_file_is_refused(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(TcwError, match="cut off"):
         plot(path, tmp_path / "a.png")
+
+
+def test_a_pattern_takes_only_names_that_tcw_would_give(tmp_path):
+    write(tmp_path / "fc{step}.grib", outline_of(("msl",), (0, 6)))
+    write(tmp_path / "fc012-old.grib", outline_of(("msl",), (12,)))
+    assert [field.lead for field in stored_fields(tmp_path / "fc{step}.grib")] == [0 * HOUR, 6 * HOUR]
+
+
+def test_a_field_may_come_twice_only_if_it_is_the_same(tmp_path):
+    outline = outline_of(("z_500",), (6,))
+    path = write(tmp_path / "fc.grib", outline, variables=("gh", "z"))
+    wanted = expected("z_500", outline.grid.latitudes, outline.grid.longitudes, 6)
+    assert [field.load() for field in stored_fields(path)] == [close_to(wanted)]
+    higher = (replace(frame, values=frame.values + 100) for frame in frames_of(outline))
+    path.write_bytes(path.read_bytes() + write_forecast(tmp_path / "other.grib", outline, higher)[0].read_bytes())
+    with pytest.raises(TcwError, match="z_500 from 2026-02-05T06 at 6h twice"):
+        plot(path, tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("suffix", ["nc", "zarr"])
+def test_a_variable_that_tcw_does_not_know_comes_back_as_it_was(tmp_path, suffix):
+    cover = Variable("high_cover", "high_cover", None, "m**2 m**-2", "High cover")
+    path = write(tmp_path / f"fc.{suffix}", replace(outline_of(), variables=(cover,)))
+    assert Evolution(stored_fields(path), "high_cover", None, None).variable == cover

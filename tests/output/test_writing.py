@@ -15,7 +15,8 @@ from output.known import HOUR, START, close_to, expected, frames_of, messages, o
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.grib.writer import GribWriter
-from tcw_plugin.output.writing import OutputOptions, write_forecast
+from tcw_plugin.output.options import OutputOptions
+from tcw_plugin.output.writing import write_forecast
 
 FORMATS = ["grib", "nc", "zarr"]
 OUTPUTS = [f"{name}.{suffix}" for name in ("fc", "new/{step}/fc") for suffix in FORMATS]
@@ -73,6 +74,7 @@ def test_step_labels_are_distinct_and_sort_in_order(tmp_path, hours, labels):
         ("old.grib", "already exists"),
         ("old{step}.nc", "old012.nc already exists"),
         ("old.grib/fc.grib", "Could not write"),
+        ("old{step}.nc/fc.nc", "Could not write .*old012.nc"),
         ("x" * 300 + ".grib", "too long"),
     ],
 )
@@ -196,3 +198,23 @@ def test_memory_does_not_grow_with_the_lead(tmp_path, suffix):
 
     peak(0)  # imports
     assert peak(60) < peak(1) + 8 * grid.size * 4  # a few frames of slack, out of 61
+
+
+def test_a_failure_among_the_last_moves_keeps_every_earlier_file(tmp_path):
+    earlier = {path: path.read_bytes() for path in write(tmp_path / "{step}" / "fc.grib", outline_of(hours=(0, 6, 12)))}
+
+    def frames():
+        yield from frames_of(FOUR_STEPS)
+        (tmp_path / "018").write_text("in the way")
+
+    with pytest.raises(TcwError, match="Could not write"):
+        write_forecast(tmp_path / "{step}" / "fc.grib", FOUR_STEPS, frames(), OutputOptions(overwrite=True))
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == earlier
+
+
+def test_files_that_remain_of_a_larger_forecast_are_named(tmp_path, caplog):
+    pattern = tmp_path / "{date}" / "m{member}.grib"
+    write(pattern, outline_of(members=3, starts=(START, START + HOUR)))
+    write(pattern, outline_of(members=2), overwrite=True)
+    (warning,) = caplog.messages
+    assert warning.count(".grib") == 1 and "20260205T06/m02.grib" in warning

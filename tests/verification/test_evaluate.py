@@ -116,7 +116,7 @@ def test_a_mistake_is_named_and_leaves_nothing(run, simulated, tmp_path, options
 
 def test_earlier_work_is_kept(run, simulated, tmp_path):
     (tmp_path / "report.html").write_text("mine")
-    for out, message in ((tmp_path, "already exists"), (tmp_path / "report.html", "in its way")):
+    for out, message in ((tmp_path, "already exists"), (tmp_path / "report.html", "not a writable folder")):
         with pytest.raises(TcwError, match=message):
             evaluate(run, simulated, out)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

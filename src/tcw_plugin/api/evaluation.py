@@ -15,14 +15,13 @@ from tcw_plugin.api.contest.runs import Run
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.files import refuse_existing
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import DurationLike, Period, TimeLike, format_time
 from tcw_plugin.data.opening import open_source
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.harmonics import PowerSpectrum
-from tcw_plugin.output.staging import staged_outputs
+from tcw_plugin.output.staging import refuse_unwritable, staged_outputs
 from tcw_plugin.verification.cases import paired
 from tcw_plugin.verification.tally import Tally
 
@@ -52,7 +51,9 @@ def evaluate(
     With `out`, the result also has spectra and a conditioning check, and goes to scores.json and report.html there.
     """
     targets = [] if out is None else [Path(out).expanduser() / name for name in (SCORES_NAME, REPORT_NAME)]
-    _refuse_unusable(targets, overwrite)
+    refuse_unwritable(targets, overwrite)
+    for folder in filter(Path.is_dir, targets):
+        raise TcwError(f"{folder} is a folder. Choose another --out.")
     if max_starts < 1:
         raise TcwError(f"max_starts must be 1 or more, not {max_starts}.")
     wanted = as_list(leads.split(",") if isinstance(leads, str) else () if leads is None else leads)
@@ -79,14 +80,6 @@ def evaluate(
             drafts[targets[0]].write_text(json.dumps(result, allow_nan=False) + "\n", "utf-8")
             drafts[targets[1]].write_text(page, "utf-8")
     return result
-
-
-def _refuse_unusable(targets: Sequence[Path], overwrite: bool) -> None:
-    """Before the work, which may be long."""
-    for target in targets:
-        refuse_existing(target, overwrite)
-        if target.is_dir() or any(folder.is_file() for folder in target.parents):
-            raise TcwError(f"{target} cannot be written: a file or folder is in its way. Choose another --out.")
 
 
 def _tally(contender: Contender, rules: Rules, reference: Reference, transform: PowerSpectrum | None) -> Tally:

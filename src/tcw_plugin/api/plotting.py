@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import atomic_output
 from tcw_plugin.base.progress import log, progress_bar
@@ -21,7 +22,7 @@ def plot(
     out: str | Path,
     variable: str | None = None,
     lead: DurationLike | None = None,
-    truth: str | Path | Sequence[Input] = (),
+    truth: Inputs = (),
     *,
     point: tuple[float, float] | None = None,
     member: int | None = None,
@@ -50,7 +51,7 @@ def plot(
         leads = forecast.leads_up_to(last)
         if last is not None and suffix == ".png" and not point:
             leads = [last]
-        inputs = [truth] if isinstance(truth, str | Path) else truth
+        inputs = as_list(truth)
         verified, read_truth = _truth(inputs, forecast, leads) if inputs else (leads, None)
         if point:
             place = nearest_point(forecast.grid, *point)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tcw_plugin.base.times import HOUR, SECOND
 from tcw_plugin.data.readers.series import OWN_SOURCE
-from tcw_plugin.data.variables import Variable
+from tcw_plugin.data.variables import Variable, is_known
 from tcw_plugin.forecasting.frames import Outline
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.parts import whole_unit
@@ -96,7 +96,9 @@ def names(field: Variable) -> Names:
 
 
 def field_attributes(field: Variable) -> dict[str, Any]:
-    units = _CF_UNITS.get(field.units, field.units.replace("**", ""))
+    is_ours = is_known(field.name) or field.param == "gh"
+    # Units that tcw does not know are compared as text, so they keep their spelling.
+    units = _CF_UNITS.get(field.units, field.units.replace("**", "")) if is_ours else field.units
     attributes = {"long_name": field.long_name, "short_name": field.param, "units": units}
     if standard := names(field).standard:
         attributes["standard_name"] = standard

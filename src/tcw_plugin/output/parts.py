@@ -1,5 +1,6 @@
 """Which file holds which starts, leads and members: `{date}`, `{step}` and `{member}` split an output."""
 
+import glob
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,7 +15,8 @@ from tcw_plugin.forecasting.frames import Outline
 T = TypeVar("T")
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
-PLACEHOLDERS = ("date", "step", "member")
+# What each stands for in a name that is read. Other centres write dates in other ways.
+_LABELS = {"date": r"\d[\dT-]*", "step": r"\d+[ms]?", "member": r"\d+"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,10 @@ def split(pattern: str | Path, outline: Outline) -> list[Part]:
     text = str(pattern)
     used = _PLACEHOLDER.findall(text)
     for word in used:
-        if word not in PLACEHOLDERS:
+        if word not in _LABELS:
             raise TcwError(
                 f"{text} holds {{{word}}}, but only {{date}}, {{step}} and {{member}} can be filled in. "
-                + suggestion(word.partition(":")[0], PLACEHOLDERS)
+                + suggestion(word.partition(":")[0], _LABELS)
             )
     if len(set(outline.starts)) < len(outline.starts):
         raise TcwError("A start date is given twice. Give each --date once.")
@@ -49,6 +51,17 @@ def split(pattern: str | Path, outline: Outline) -> list[Part]:
         numbers = range(by_member[member][0], by_member[member][-1] + 1)
         parts.append(Part(Path(name).expanduser(), by_date[date], by_step[step], numbers))
     return parts
+
+
+def existing(pattern: str | Path, starts: tuple[datetime, ...] = ()) -> list[Path]:
+    """The files on the disk that a name pattern stands for; with `starts`, `{date}` stands only for those."""
+    text = str(Path(pattern).expanduser())
+    labels = _LABELS | ({"date": "|".join(_date_labels(starts))} if starts else {})
+    rough, exact = glob.escape(text), re.escape(text)
+    for word, label in labels.items():
+        rough = rough.replace(f"{{{word}}}", "[0-9]*")
+        exact = exact.replace(re.escape(f"{{{word}}}"), f"(?:{label})")
+    return sorted(map(Path, filter(re.compile(exact).fullmatch, glob.glob(rough))))  # noqa: PTH207
 
 
 def _groups(items: tuple[T, ...], labels: list[str], apart: bool) -> dict[str, tuple[T, ...]]:

@@ -8,17 +8,15 @@ from itertools import product
 from pathlib import Path
 from typing import Protocol
 
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.formats import format_of, is_zarr
-from tcw_plugin.output.grib.writer import GribWriter
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
 from tcw_plugin.output.overlap import overlapped
-from tcw_plugin.output.parts import Part, split
+from tcw_plugin.output.parts import Part, existing, split
 from tcw_plugin.output.staging import flush, staged_outputs
 from tcw_plugin.output.subset import Subset, as_outlined
-
-__all__ = ["OutputOptions", "write_forecast"]
 
 _WORTH_FLUSHING = 2**23  # bytes in a frame; smaller ones go to the disk together, at the end
 
@@ -60,6 +58,12 @@ def write_forecast(
         with closing(overlapped(write, as_outlined(outline, frames))) as written:
             for _ in overlapped(flush, written):
                 pass
+    if stale := sorted(set(existing(out, outline.starts)) - set(paths)):
+        log.warning(
+            "%d earlier file(s) are named like this forecast's, but are no part of it. Remove them: %s",
+            len(stale),
+            listing(stale, 4),
+        )
     return paths
 
 
@@ -67,6 +71,8 @@ def _writer(out: Path, outline: Outline, options: OutputOptions) -> Writer:
     # Each format's libraries load only when it is chosen.
     match format_of(out):
         case "GRIB":
+            from tcw_plugin.output.grib.writer import GribWriter
+
             return GribWriter(outline, options)
         case "NetCDF":
             from tcw_plugin.output.netcdf import NetcdfWriter

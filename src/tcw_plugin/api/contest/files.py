@@ -11,7 +11,7 @@ import torch
 
 from tcw_plugin.api.contest.contender import Contender
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.times import SECOND, ZERO, Period, Times, format_duration, format_time
+from tcw_plugin.base.times import SECOND, ZERO, Period, Times, format_duration
 from tcw_plugin.data.intervals import Intervals
 from tcw_plugin.data.source import COMBINE
 from tcw_plugin.data.variables import INVARIANT
@@ -41,12 +41,7 @@ class ForecastFile(Contender):
         self._windows = {each.lead: each.window for each in fields if each.variable.aggregation in ("max", "min")}
         self._fields: dict[tuple[datetime, str, int], dict[Span, StoredField]] = defaultdict(dict)
         for each in fields:
-            span = _span(each.lead, each.window if each.variable.aggregation else ZERO)
-            if self._fields[each.start, each.variable.name, each.member or 0].setdefault(span, each) is not each:
-                raise TcwError(
-                    f"{path} has {each.variable.name} from {format_time(each.start)} at {format_duration(each.lead)} "
-                    "twice. Keep each model's forecast in a file of its own, and number an ensemble's members."
-                )
+            self._fields[each.start, each.variable.name, each.member or 0][_span(each.lead, each.window)] = each
 
     def require(self, leads: Sequence[timedelta]) -> None:
         if absent := [lead for lead in leads if lead not in self.usual_leads]:

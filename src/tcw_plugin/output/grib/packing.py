@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from tcw_plugin.data.source import Values
 
 MOST_BITS = 24  # all that a float32 holds
-MISSING = 1e300  # for ecCodes, whose own 9999 can be a real value
 _SMALLEST_EXPONENT = -126  # readers hold 2**exponent in a float32
 _BLOCK = 2**17  # values that stay in the processor's cache between passes
 _HAS_BITMAP, _NO_BITMAP = 0, 255

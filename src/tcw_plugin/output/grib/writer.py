@@ -1,32 +1,87 @@
-"""GRIB2 into a file, or into memory."""
+"""Frames to GRIB2 messages, in a file or in memory."""
 
+import os
+import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import eccodes
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError
 from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.output.grib.codes import CODES
+from tcw_plugin.output.grib.headers import Headers
+from tcw_plugin.output.grib.packing import MOST_BITS, data_sections
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
+from tcw_plugin.output.overlap import overlapped
 from tcw_plugin.output.parts import Part
-from tcw_plugin.output.subset import Subset, as_outlined
+from tcw_plugin.output.subset import Subset, as_outlined, infinite_field
+
+Pieces = list[bytes | memoryview]  # a message, not joined, because that would copy it
+
+_MISSING = 1e300  # for ecCodes, whose own 9999 can be a real value
+_MOST_THREADS = 8
+_SMALLEST_THREADED_GRID = 50_000  # below this, handing a field to a thread costs more than packing it
 
 
 class GribWriter:
-    def __init__(self, outline: Outline, options: OutputOptions) -> None:
-        from tcw_plugin.output.grib.encoder import Encoder  # ecCodes is slow to import
+    """Making one checks that GRIB2 can hold the forecast."""
 
-        self.encoder = Encoder(outline, options)
+    def __init__(self, outline: Outline, options: OutputOptions) -> None:
+        if options.packing not in ("simple", "ccsds"):
+            raise TcwError(f"'{options.packing}' is not a GRIB packing. Choose simple or ccsds.")
+        if not 1 <= options.bits <= MOST_BITS:
+            raise TcwError(f"GRIB values cannot have {options.bits} bits. Choose from 1 to {MOST_BITS}.")
+        self._outline, self._options = outline, options
+        self._headers = Headers(outline, options.centre)
+        is_large = outline.grid.size >= _SMALLEST_THREADED_GRID
+        self._threads = min(os.cpu_count() or 1, _MOST_THREADS) if is_large else 0
 
     def append(self, draft: Path, part: Part, frame: Frame) -> None:
         with draft.open("ab") as file:
-            for pieces in self.encoder.messages(frame, part.members):
+            for pieces in self.messages(frame, part.members):
                 file.writelines(pieces)
+
+    def messages(self, frame: Frame, members: range) -> Iterator[Pieces]:
+        """One for each variable of each of these members, in that order."""
+        tasks = (
+            (member, place, self._headers.sections(field, frame, member))
+            for member in members
+            for place, field in enumerate(self._outline.variables)
+        )
+        return overlapped(lambda task: self._message(frame, *task), tasks, self._threads)
+
+    def _message(self, frame: Frame, member: int, place: int, header: bytes) -> Pieces:
+        field = self._outline.variables[place]
+        code = CODES[field.param]
+        values = np.asarray(frame.values[member, place], np.float32)
+        try:
+            data = data_sections(values if code.factor == 1 else values * code.factor, self._options.bits)
+        except OverflowError:
+            raise infinite_field(field, frame) from None
+        body: Pieces = [header, *data, b"7777"]
+        length = 16 + sum(len(piece) for piece in body)
+        message = [struct.pack(">4s2xBBQ", b"GRIB", code.parameter[0], 2, length), *body]
+        return [_as_ccsds(b"".join(message))] if self._options.packing == "ccsds" else message
 
 
 def grib_messages(outline: Outline, frames: Iterable[Frame], options: OutputOptions = DEFAULTS) -> Iterator[bytes]:
     """The messages that `write_forecast` would put in a GRIB file, one at a time."""
     subset = Subset(outline, options)
-    encoder = GribWriter(subset.outline, options).encoder
+    writer = GribWriter(subset.outline, options)
     return (
         b"".join(pieces)
         for frame in as_outlined(outline, frames)
-        for pieces in encoder.messages(subset(frame), range(outline.members or 1))
+        for pieces in writer.messages(subset(frame), range(outline.members or 1))
     )
+
+
+def _as_ccsds(message: bytes) -> bytes:
+    handle = eccodes.codes_new_from_message(message)
+    try:
+        eccodes.codes_set(handle, "missingValue", _MISSING)
+        eccodes.codes_set(handle, "packingType", "grid_ccsds")
+        return eccodes.codes_get_message(handle)
+    finally:
+        eccodes.codes_release(handle)

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.times import SECOND
+from tcw_plugin.base.times import SECOND, ZERO
 from tcw_plugin.data.readers.cf_axes import find, horizontal
 from tcw_plugin.data.readers.cf_identity import recognise
 from tcw_plugin.data.readers.series import OWN_SOURCE, Layout
@@ -53,12 +53,13 @@ def _array_fields(array: xr.DataArray, simulated: bool) -> Iterator[StoredField]
         if level and level not in array.attrs.get("levels", [level]):
             continue
         conversion = recognise(array, level, is_scalar_level=False)
+        kind = conversion.variable.aggregation
         yield StoredField(
             conversion.variable,
             plane.layout.grid,
             starts[index].astype("datetime64[s]").astype(datetime),
             _duration(leads[index]),
-            _duration((windows if conversion.variable.aggregation in ("max", "min") else leads)[index]),
+            _duration((leads if kind == "sum" else windows)[index]) if kind else ZERO,
             None if members[index] is None else int(members[index]),
             simulated,
             partial(_load, array.variable, index, plane.layout, conversion),

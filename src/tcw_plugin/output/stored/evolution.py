@@ -1,5 +1,6 @@
 """One variable of one forecast, by lead and member."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -29,8 +30,8 @@ class Evolution:
         self.variable, self.grid, self.start = first.variable, first.grid, first.start
         self.simulated = any(field.simulated for field in chosen)
         self._fields: dict[timedelta, dict[int | None, StoredField]] = defaultdict(dict)
-        for field in chosen:
-            self._fields[field.lead].setdefault(field.member, field)
+        for field in sorted(chosen, key=lambda field: field.window):  # a total since the start displaces a bucket
+            self._fields[field.lead][field.member] = field
         self.leads = sorted(self._fields)
         self.members = list(self._fields[first.lead])  # [None] for a deterministic forecast
         if any(by_member.keys() != set(self.members) for by_member in self._fields.values()):
@@ -60,7 +61,7 @@ def _of_variable(fields: Sequence[StoredField], text: str | None) -> list[Stored
     if text is None:
         name = next((name for name in _FAVOURITES if name in names), names[0])
     else:
-        name = canonical_name(text).replace("gh_", "z_")  # both are drawn as height
+        name = re.sub("^gh_", "z_", canonical_name(text))  # both are drawn as height
     if name not in names:
         raise TcwError(f"The forecast has no variable '{text}'. {suggestion(name, names)}")
     return [field for field in fields if field.variable.name == name]

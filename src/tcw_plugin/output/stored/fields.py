@@ -15,11 +15,7 @@ class StoredField:
     grid: Grid
     start: datetime
     lead: timedelta
-    window: timedelta  # what an accumulation or extreme covers
+    window: timedelta  # what an accumulation or extreme covers; zero for an instant
     member: int | None
     simulated: bool
     load: Callable[[], Values]  # in tcw's units
-
-    @property
-    def valid_time(self) -> datetime:
-        return self.start + self.lead
