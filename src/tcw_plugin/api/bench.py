@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
-from itertools import count
 from statistics import median
 from typing import Any
 
@@ -20,10 +19,10 @@ from tcw_plugin.config.reading import ConfigLike, read_config
 from tcw_plugin.config.schema import Config
 from tcw_plugin.data.climatology import DAILY_TERMS
 from tcw_plugin.data.roles import Roles, names
-from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.data.source import Source, Values
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.data.variables import variable
+from tcw_plugin.forecasting.compiling import compiled
 from tcw_plugin.forecasting.launch import Launch
 from tcw_plugin.forecasting.paths import resolution
 from tcw_plugin.forecasting.plan import make_plan
@@ -32,7 +31,6 @@ from tcw_plugin.forecasting.schedules import Autoregressive
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
-from tcw_plugin.training.batches import prefetched
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import running_fabric
 from tcw_plugin.training.memory import gibibytes_in_use, memory_advice
@@ -62,31 +60,33 @@ def bench(
             "grid": str(blueprint.grid),
             "channels": len(blueprint.roles.outputs),
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
-            **_time_forecast(model.to(device).eval(), dataset, repeats),
+            "forecast_step_ms": _time_forecast(model.to(device).eval(), dataset, repeats),
+            "forecast_memory_gib": gibibytes_in_use(device),
         }
+        if config.training.compiles_on(device.type):
+            with compiled(model):
+                result["compiled_forecast_step_ms"] = _time_forecast(model, dataset, repeats)
         if training:
             with memory_advice(model, dataset, config.training, device):
                 result |= _time_training(fabric, model.train(), dataset, config, repeats)
     return result
 
 
-def _time_forecast(model: Forecaster, dataset: Dataset, repeats: int) -> dict[str, float]:
+def _time_forecast(model: Forecaster, dataset: Dataset, repeats: int) -> float:
     timesteps = model.blueprint.timesteps
     plan = make_plan(Autoregressive(), (timesteps[0] * step for step in range(1, repeats + 2)), timesteps)
     steps = predict(model, Launch(model, dataset.source, {dataset.training.period.start: ZERO}), plan)
-    seconds = _times(lambda: next(steps), repeats)  # each step waits for its check that the state is finite
-    return {"forecast_step_ms": 1000 * median(seconds), "forecast_memory_gib": gibibytes_in_use(model.device)}
+    return 1000 * median(_times(lambda: next(steps), repeats))  # each waits for its check that the state is finite
 
 
 def _time_training(
     fabric: Fabric, model: Forecaster, dataset: Dataset, config: Config, repeats: int
 ) -> dict[str, float]:
     options = config.training
-    stepper, sampler = Stepper(fabric, model, dataset, options), Sampler(dataset.training, options.timesteps, 0)
-    drawn = (sampler.batch(number, options.batch_size) for number in count())
+    stepper, stage = Stepper(fabric, model, dataset, options), options.stage_at(-1)
     measures: list[dict[str, float]] = []
-    with closing(prefetched(dataset, (s[part] for s in drawn for part in stepper.parts), fabric.device)) as batches:
-        seconds = _times(lambda: measures.append(stepper.step(options.stage_at(-1), batches)), repeats)
+    with closing(stepper.batches(stage)) as batches:
+        seconds = _times(lambda: measures.append(stepper.step(stage, batches)), repeats)
     return {
         "training_ms_per_sample": 1000 * median(seconds) / options.batch_size,
         "training_share_waiting_for_data": sum(each["wait_seconds"] for each in measures[1:]) / sum(seconds),

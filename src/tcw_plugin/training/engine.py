@@ -17,6 +17,7 @@ from torch._dynamo.exc import ShortenTraceback
 from torch.utils.checkpoint import checkpoint
 
 from tcw_plugin.base import ranks
+from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log
 from tcw_plugin.model.contracts import Backbone
@@ -42,6 +43,7 @@ def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
         plugins=cluster or LightningEnvironment(),
     )
     fabric.launch()
+    keep_freed_memory()
     with ranks.joined():
         try:
             yield fabric
@@ -65,7 +67,7 @@ def placed(fabric: Fabric, objective: nn.Module, options: TrainingOptions) -> An
     for block in blocks_of(objective):
         if options.recompute:
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
-        if fabric.device.type == "cuda" if options.compile is None else options.compile:
+        if options.compiles_on(fabric.device.type):
             torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
             block.forward = torch.compile(block.forward, dynamic=False)
     with warnings.catch_warnings():

@@ -5,16 +5,14 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import asdict
-from itertools import count
 
 import torch
 
 from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.model.checkpoint import Card, save_checkpoint
-from tcw_plugin.training.batches import Batch, prefetched
+from tcw_plugin.training.batches import Batch
 from tcw_plugin.training.metrics import Rows
 from tcw_plugin.training.options import Stage
 from tcw_plugin.training.run_folder import RunFolder
@@ -72,12 +70,9 @@ class Trainer:
     def _stages(self) -> Generator[tuple[Stage, Iterator[Batch]], None, None]:
         """For each step, its stage and where its batches come from."""
         stepper, options = self._stepper, self.options
-        sampler = Sampler(stepper.dataset.training, options.timesteps, options.seed)
         while True:
-            stage, first = options.stage_at(stepper.progress), self.state.counters.updates
-            drawn = (sampler.batch(number, options.batch_size, stage.rollout) for number in count(first))
-            parts = (samples[part] for samples in drawn for part in stepper.parts)
-            with closing(prefetched(stepper.dataset, parts, stepper.fabric.device)) as batches:
+            stage = options.stage_at(stepper.progress)
+            with closing(stepper.batches(stage)) as batches:
                 while options.stage_at(stepper.progress) == stage:
                     yield stage, batches
 

@@ -129,6 +129,9 @@ class TrainingOptions(Options):
             raise ValueError("A stage without members would undo the ensemble stage before it. Swap them.")
         return self
 
+    def compiles_on(self, device_type: str) -> bool:
+        return device_type == "cuda" if self.compile is None else self.compile
+
     def progress(self, updates: int, elapsed: float) -> float:
         """The share of the budget that is spent."""
         by_time = elapsed / self.max_time.total_seconds() if self.max_time else 0.0

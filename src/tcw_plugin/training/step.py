@@ -3,7 +3,8 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from itertools import count
 
 import numpy as np
 import torch
@@ -11,10 +12,10 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from tcw_plugin.base import ranks
-from tcw_plugin.data.sampling import Sample
+from tcw_plugin.data.sampling import Sample, Sampler
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.noise import NOISE_SIZE
-from tcw_plugin.training.batches import Batch
+from tcw_plugin.training.batches import Batch, prefetched
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import own_parts, placed
 from tcw_plugin.training.faults import blame
@@ -39,6 +40,13 @@ class Stepper:
     @property
     def progress(self) -> float:
         return self.options.progress(self.state.counters.updates, self.state.counters.elapsed)
+
+    def batches(self, stage: Stage) -> Generator[Batch, None, None]:
+        """This rank's parts of the batches from the next step on. Close it to stop reading ahead."""
+        options = self.options
+        sampler = Sampler(self.dataset.training, options.timesteps, options.seed)
+        drawn = (sampler.batch(n, options.batch_size, stage.rollout) for n in count(self.state.counters.updates))
+        return prefetched(self.dataset, (samples[part] for samples in drawn for part in self.parts), self.fabric.device)
 
     def step(self, stage: Stage, batches: Iterator[Batch]) -> dict[str, float]:
         """Update the weights, unless the loss or gradient is not finite. Gives measures, averaged over ranks."""

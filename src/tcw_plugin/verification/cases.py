@@ -15,6 +15,7 @@ from tcw_plugin.data.roles import names
 from tcw_plugin.data.sampling import Stretches
 from tcw_plugin.data.source import Source
 from tcw_plugin.data.variables import Variable
+from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.launch import Launch, find_lags
 from tcw_plugin.forecasting.plan import Plan
@@ -128,11 +129,12 @@ def launches(
 def model_predictions(
     model: Forecaster, truth: Truth, starts: Sequence[datetime], plan: Plan, ensemble: Ensemble | None = None
 ) -> Predictions:
-    for launch in launches(model, truth, starts, ensemble):
-        # Leads past the end of the truth need not be run.
-        last = truth.period.end - launch.starts[0]
-        for prediction in predict(model, launch, {lead: mix for lead, mix in plan.items() if lead <= last}):
-            yield launch.starts, prediction
+    with compiled_if_worthwhile(model, plan, len(starts) * (ensemble.members if ensemble else 1)):
+        for launch in launches(model, truth, starts, ensemble):
+            # Leads past the end of the truth need not be run.
+            last = truth.period.end - launch.starts[0]
+            for prediction in predict(model, launch, {lead: mix for lead, mix in plan.items() if lead <= last}):
+                yield launch.starts, prediction
 
 
 def paired(predictions: Predictions, truth: Truth, climatology: Climatology) -> Iterator[Case]:

@@ -1,0 +1,35 @@
+"""Compiling a model's blocks for forecasts, when the job is long enough to repay the wait."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+
+from tcw_plugin.forecasting.plan import Plan, count_uses
+from tcw_plugin.model.forecaster import Forecaster
+
+# Compiling takes up to 20 s and saves about a third, so it pays from a minute's work: on an H100, this much.
+# Counting operations, not seconds, gives the same job the same numbers every time.
+_WORTHWHILE_FLOPS = {"cuda": 1.4e16, "cpu": float("inf")}
+
+
+def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> AbstractContextManager[None]:
+    """For `forecasts` runs of the plan, counting each member of each start."""
+    steps = forecasts * (len(count_uses(plan)) - 1)
+    weights = sum(weight.numel() for weight in model.backbone.blocks.parameters())
+    flops = 2 * weights * model.embedding.tokens.grid.size * steps
+    return compiled(model) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
+
+
+@contextmanager
+def compiled(model: Forecaster) -> Iterator[None]:
+    """The blocks share one graph, which torch keeps for the next job."""
+    # Nobody asked for this, so a machine with no compiler must still get its forecast.
+    forgiving = torch._dynamo.config.patch(suppress_errors=True)
+    for block in model.backbone.blocks:
+        block.forward = forgiving(torch.compile(block.forward))
+    try:
+        yield
+    finally:
+        for block in model.backbone.blocks:
+            vars(block).pop("forward", None)

@@ -1,0 +1,136 @@
+"""Each fast path beside the plain float32 one, on random weights and fields. With a GPU, they run on it."""
+
+import copy
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from tiny import CONFIG, START, H, random_model, random_source
+
+from tcw_plugin.config.reading import read_config
+from tcw_plugin.data.roles import Roles
+from tcw_plugin.data.sampling import Sampler
+from tcw_plugin.forecasting import compiling
+from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.plan import make_plan
+from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.schedules import Autoregressive
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.training.batches import read_batch
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.engine import placed, running_fabric
+from tcw_plugin.training.objective import Objective
+from tcw_plugin.training.optimiser import Muon
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+GRIDS = {
+    "global": Grid.global_regular(180 / 13),
+    "regional": Grid.regular(60 - np.arange(11), np.arange(17) - 5),
+    "reduced": Grid.octahedral(5),
+}
+PLAN = make_plan(Autoregressive(), [12 * H], (6 * H,))
+
+
+def model_and_source(grid):
+    source = random_source(("2t", "msl", "10u"), 16, grid)
+    mapping = [] if grid.is_regular else ["model.embedding={name: graph}", "model.head=graph"]
+    return random_model(source, "model.backbone.depth=2", "training.timesteps=6h", *mapping), source
+
+
+def increments(model, source):
+    launch = Launch(model, source, {START + 6 * H: 6 * H})
+    return next(predict(model, launch, PLAN)).values.cpu() - launch.history.state.cpu()
+
+
+def gradients(model, source, *settings, device="cpu"):
+    options = read_config(CONFIG, settings).training
+    dataset = Dataset.split(source, Roles.assign(source), None, None)
+    batch = read_batch(dataset, Sampler(dataset.training, {6 * H: 1}, 0).batch(0, 3, rollout=2))
+    model = copy.deepcopy(model).train()
+    objective = Objective(model, options).to(device)
+    if settings:
+        with running_fabric(options) as fabric:
+            objective = placed(fabric, objective, options)
+    objective(batch.to(device), options.loss, None).sum().backward()
+    return torch.cat([weight.grad.flatten().cpu() for weight in model.parameters()])
+
+
+def distance(fast, plain):
+    return float((fast - plain).norm() / plain.norm())
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Those that torch traces. A CPU runs them as they are, since its compiler would take minutes."""
+    traced = []
+
+    def backend(graph, inputs):
+        traced.append(graph)
+        return torch._dynamo.lookup_backend("inductor" if DEVICE == "cuda" else "aot_eager")(graph, inputs)
+
+    torch._dynamo.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    return traced
+
+
+@pytest.mark.parametrize("grid", GRIDS.values(), ids=GRIDS)
+def test_bf16_keeps_outputs_and_gradients(grid, monkeypatch):
+    model, source = model_and_source(grid)
+    plain = increments(model, source), gradients(model, source)
+    monkeypatch.setattr(type(model), "precision", lambda _: torch.autocast(DEVICE, torch.bfloat16))
+    assert 0 < distance(gradients(model, source, device=DEVICE), plain[1]) < 0.02
+    assert 0 < distance(increments(model.to(DEVICE), source), plain[0]) < 0.02
+
+
+@pytest.mark.parametrize("grid", [GRIDS["regional"], GRIDS["reduced"]], ids=["regional", "reduced"])
+def test_compiled_blocks_keep_outputs_and_gradients(grid, graphs):
+    model, source = model_and_source(grid)
+    plain, tolerance = increments(model, source), 0.02 if DEVICE == "cuda" else 1e-5
+    fast = gradients(model, source, "training.compile=true", "training.recompute=true", device=DEVICE)
+    assert distance(fast, gradients(model, source)) < tolerance
+    with compiling.compiled(model.to(DEVICE)):
+        assert distance(increments(model, source), plain) < tolerance
+    assert len(graphs) == 2  # one for training and one for forecasts, whatever the depth
+
+
+def test_only_a_long_job_is_compiled_and_the_model_is_left_as_it_was(graphs, monkeypatch):
+    model, source = model_and_source(GRIDS["regional"])
+    monkeypatch.setitem(compiling._WORTHWHILE_FLOPS, "cpu", 1e8)  # the plan takes about 2e6
+    for forecasts, traced in ((10, 0), (1000, 1)):
+        with compiling.compiled_if_worthwhile(model, PLAN, forecasts):
+            increments(model, source)
+        assert len(graphs) == traced
+    torch._dynamo.reset()
+    increments(model, source)
+    assert len(graphs) == 1
+
+
+def test_a_long_job_runs_without_a_compiler(monkeypatch):
+    tried = []
+
+    def backend(graph, inputs):
+        tried.append(graph)
+        raise OSError("no C compiler")
+
+    torch._dynamo.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    model, source = model_and_source(GRIDS["regional"])
+    with compiling.compiled(model):
+        forecast = increments(model, source)
+    assert tried
+    assert torch.equal(forecast, increments(model, source))
+
+
+def test_batched_muon_takes_the_steps_of_torch_s():
+    torch.manual_seed(0)
+    ours = [torch.zeros(shape, device=DEVICE) for shape in ((24, 24), (24, 24), (7, 33), (33, 7), (33, 7))]
+    theirs = copy.deepcopy(ours)
+    optimisers = Muon(ours, 0.01, 3), torch.optim.Muon(theirs, 0.01, 3, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        for own, other in zip(ours, theirs, strict=True):
+            own.grad = torch.randn_like(own)
+            other.grad = own.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert max(map(distance, ours, theirs)) < 0.05  # torch's works in bf16
