@@ -71,14 +71,16 @@ def test_totals_since_the_start_are_differenced(tmp_path, edition):
     assert amounts == pytest.approx([0.002, 0.005, 0], abs=1e-8)
 
 
-def test_netcdf_windows_come_from_names_bounds_and_attributes():
+def test_netcdf_windows_come_from_names_bounds_and_attributes(tmp_path):
     times = hours(6, 12, 18)
     bounds = np.array([hours(0, 6), hours(6, 12), hours(12, 18)], "datetime64[ns]")
     bounded = dataset("tp", [1, 2, 4], times, "m").assign(time_bnds=(("valid_time", "bnds"), bounds))
     bounded.valid_time.attrs["bounds"] = "time_bnds"
     named = dataset("total_precipitation_6hr", [1, 2, 4], times, None)
     daily = dataset("total_precipitation_24hr", [9, 9, 9], times, None)
-    for data in (bounded, named.merge(daily), dataset("tp", [1, 2, 4], times, "m", accumulation_period="6h")):
+    stated = dataset("tp", [1, 2, 4], times, "m", accumulation_period="6h")
+    in_file = netcdf(tmp_path / "a.nc", bounded, encoding={"valid_time": {"units": "hours since 2000-01-01"}})
+    for data in (bounded, in_file, named.merge(daily), stated):
         values = open_source([data]).read_window(times[2], 12 * HOUR, ["tp"])
         assert values.mean() == pytest.approx(6, abs=1e-5)
     land = dataset("tp", [1, 2], hours(1, 2), "m", lats=np.array([50.1, 50]), lons=np.array([0, 0.1, 0.2]))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import zarr
-from data.samples import LATS, LONS, T0, base_of, dataset, flat, grib, hours, int16, message, netcdf, pattern
+from data.samples import HOUR, LATS, LONS, T0, base_of, dataset, flat, grib, hours, int16, message, netcdf, pattern
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -207,3 +207,45 @@ def test_a_scalar_level_does_not_cling_to_surface_fields():
 )  # fmt: skip
 def test_names_as_people_type_them(typed, name):
     assert canonical_name(typed) == name
+
+
+@pytest.mark.parametrize(
+    ("units", "calendar", "counts"),
+    [
+        ("hours since 1900-01-01 00:00:00.0", "gregorian", [1051896, 1051902]),
+        ("hours since 1-1-1 00:00:0.0", "standard", [17698224, 17698230]),  # NCEP's, from a Julian date
+        ("days since 2020-01-01T02:00:00+02:00", "proleptic_gregorian", [0, 0.2500001]),
+        ("nanoseconds since 2020-01-01", "proleptic_gregorian", [0, 6 * 3600 * 10**9]),
+    ],
+)
+def test_netcdf_times_in_any_units(tmp_path, units, calendar, counts):
+    time = ("valid_time", counts, {"units": units, "calendar": calendar})
+    path = netcdf(tmp_path / "a.nc", dataset("t2m", [280, 281], hours(0, 6)).assign_coords(valid_time=time))
+    assert open_source([path]).times(["2t"]).tolist() == hours(0, 6)
+
+
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {"dtype": "int16", "scale_factor": 1e-3, "add_offset": 280.0, "_FillValue": -32767},
+        {"dtype": "int16", "scale_factor": np.float32(1e-3), "add_offset": np.float32(280), "missing_value": 32766},
+        {"dtype": "int8", "scale_factor": 0.01, "add_offset": 279.0, "_FillValue": -1, "_Unsigned": "true"},
+        {"dtype": "float32", "_FillValue": -999.9},
+    ],
+)
+def test_netcdf_is_unpacked_and_masked_as_xarray_does(tmp_path, encoding):
+    data = dataset("sst", [280], [T0], valid_range=[150.0, 350.0]).assign_coords(expver=("valid_time", ["0001"]))
+    data.sst[0, 2, 3] = np.nan
+    path = netcdf(tmp_path / "a.nc", data, format="NETCDF3_64BIT", encoding={"sst": encoding})
+    values = open_source([path]).read(T0, ["sst"])[0]
+    np.testing.assert_array_equal(values, xr.load_dataset(path).sst.values.astype(np.float32).ravel())
+    np.testing.assert_allclose(values, data.sst.values.ravel(), atol=0.01)
+
+
+def test_a_time_beside_its_forecast_s_start_is_the_valid_time(tmp_path):
+    start, lead = np.datetime64(T0 - 6 * HOUR, "ns"), ((), 6, {"units": "hours"})
+    data = dataset("t2m", [280], [T0], time_name="time").isel(time=0)
+    data = data.assign_coords(forecast_reference_time=start, forecast_period=lead)
+    data.time.attrs["standard_name"] = "time"
+    for given in (data, netcdf(tmp_path / "a.nc", data)):
+        assert open_source([given]).times(["2t"]).tolist() == [T0]

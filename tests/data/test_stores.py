@@ -158,7 +158,7 @@ def test_a_store_is_used_in_place_and_streams_when_large(tmp_path, cache, monkey
         assert list(pool.map(lambda time: base_of(source, time, "2t"), hours(*range(20)))) == [*range(250, 270)]
 
 
-def test_a_simulated_store_stays_marked_and_loads_no_grib_library(tmp_path):
+def test_a_simulated_store_stays_marked_and_with_netcdf_loads_no_slow_library(tmp_path):
     marks = {"generatingProcessIdentifier": 254, "productionStatusOfProcessedData": 2}
     assert not open_source([grib(tmp_path / "real.grib", message("2t", 280))]).simulated
     store = prepare(grib(tmp_path / "a.grib", message("2t", 280, **marks)), tmp_path / "x.zarr")
@@ -166,4 +166,5 @@ def test_a_simulated_store_stays_marked_and_loads_no_grib_library(tmp_path):
         "import sys; from tcw_plugin.data.opening import open_prepared; print(open_prepared(sys.argv[1:]).simulated,"
         "[name for name in ('eccodes', 'earthkit', 'xarray', 'scipy', 'torch') if name in sys.modules])"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, store], text=True) == "True []\n"
+    inputs = [store, series(tmp_path / "a.nc", 6)]
+    assert subprocess.check_output([sys.executable, "-c", code, *inputs], text=True) == "True []\n"

@@ -1,14 +1,16 @@
-"""The meaning of an xarray variable's coordinates, however its maker named and ordered them."""
+"""The meaning of an array's coordinates, however its maker named and ordered them."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import datetime
 from threading import Lock
 
 import numpy as np
-import xarray as xr
 from cachetools import LRUCache, cached
+from netCDF4 import date2num
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
 from tcw_plugin.data.readers.series import MODEL_LEVELS, Layout
 from tcw_plugin.data.units import hectopascals
 
@@ -27,20 +29,26 @@ _NAMES = {
     "expver": ("expver",),
 }
 _ERA5_LEVELS = {1, 2, 3, 5, 7, 10, 20, 30, 50, 70, *range(100, 1001, 25)}
+_SECONDS = {
+    **{"day": 86400, "d": 86400, "hour": 3600, "hr": 3600, "h": 3600, "minute": 60, "min": 60},
+    **{"second": 1, "sec": 1, "s": 1, "millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9},
+}
+_STANDARD_CALENDARS = ("standard", "gregorian", "proleptic_gregorian")
+_NOT_DATES = "has times that are not dates of the standard calendar. Give them units such as `hours since 1900-01-01`"
 
 
-def find(array: xr.DataArray, role: str) -> xr.Variable | None:
+def find(array: Array, role: str) -> Coordinate | None:
     """The coordinate with this role. One along a dimension goes before a scalar."""
     matches = [
-        (coordinate.ndim == 0, preference, _NAMES[role].index(label), str(name))
-        for name, coordinate in array.coords.variables.items()
+        (not coordinate.dims, preference, _NAMES[role].index(label), name)
+        for name, coordinate in array.coords.items()
         for preference, label in enumerate(_labels(name, coordinate))
         if label in _NAMES[role]
     ]
-    return array.coords.variables[min(matches)[-1]] if matches else None
+    return array.coords[min(matches)[-1]] if matches else None
 
 
-def _labels(name: Hashable, coordinate: xr.Variable) -> list[str]:
+def _labels(name: str, coordinate: Coordinate) -> list[str]:
     labels = (name, coordinate.attrs.get("standard_name"), coordinate.attrs.get("units"))
     return [str(label).lower() for label in labels]
 
@@ -49,78 +57,104 @@ def _labels(name: Hashable, coordinate: xr.Variable) -> list[str]:
 class Plane:
     """The dimensions that span one field."""
 
-    dims: tuple[Hashable, ...]
+    dims: tuple[str, ...]
     layout: Layout
 
 
-def horizontal(array: xr.DataArray) -> Plane:
+def horizontal(array: Array) -> Plane:
     latitude, longitude = find(array, "latitude"), find(array, "longitude")
-    assert latitude is not None and longitude is not None
-    dims = tuple(dim for dim in array.dims if dim in (*latitude.dims, *longitude.dims))
+    if latitude is None or longitude is None:
+        raise TcwError("has no latitudes and longitudes")
+    dims = tuple(dim for dim in array.sizes if dim in (*latitude.dims, *longitude.dims))
     try:
         return Plane(dims, _layout(latitude, longitude, dims))
     except TcwError as error:
         raise TcwError(f"has an unusable grid. {error}") from None
 
 
-def _layout_key(latitude: xr.Variable, longitude: xr.Variable, dims: tuple[Hashable, ...]) -> Hashable:
-    return dims, *((axis.dims, axis.shape, axis.values.tobytes()) for axis in (latitude, longitude))
+def _layout_key(latitude: Coordinate, longitude: Coordinate, dims: tuple[str, ...]) -> Hashable:
+    return dims, *((axis.dims, axis.values.shape, axis.values.tobytes()) for axis in (latitude, longitude))
 
 
 @cached(LRUCache(16), key=_layout_key, lock=Lock())
-def _layout(latitude: xr.Variable, longitude: xr.Variable, dims: tuple[Hashable, ...]) -> Layout:
-    sizes = {dim: {**latitude.sizes, **longitude.sizes}[dim] for dim in dims}
-    return Layout.of(*(axis.to_base_variable().set_dims(sizes).values for axis in (latitude, longitude)))
+def _layout(latitude: Coordinate, longitude: Coordinate, dims: tuple[str, ...]) -> Layout:
+    sizes = {dim: (latitude.sizes | longitude.sizes)[dim] for dim in dims}
+    return Layout.of(latitude.spread(sizes), longitude.spread(sizes))
 
 
-def valid_times(array: xr.DataArray) -> xr.Variable | None:
+def valid_times(array: Array) -> Coordinate | None:
     """The valid time along one or more dimensions; None for a static field."""
-    valid = find(array, "valid_time")
-    if valid is not None:
-        return _dates(valid)
+    if valid := find(array, "valid_time"):
+        return dates(valid)
     time, lead = find(array, "time"), find(array, "lead")
-    if time is None:
-        return None
-    is_valid = time.attrs.get("standard_name") == "time" and lead is not None and lead.dims == time.dims != ()
-    return _dates(time) if lead is None or is_valid else _dates(time) + durations(lead)
+    if time is None or lead is None:
+        return time and dates(time)
+    # CF's `time` is the valid time, but many files give that name to the forecast's start.
+    has_own_start = "forecast_reference_time" in array.coords or lead.dims == time.dims != ()
+    if has_own_start and time.attrs.get("standard_name") == "time":
+        return dates(time)
+    sizes = time.sizes | lead.sizes
+    return Coordinate(tuple(sizes), np.asarray(dates(time).spread(sizes) + durations(lead).spread(sizes)))
 
 
-def durations(lead: xr.Variable) -> xr.Variable:
-    if lead.dtype.kind == "m":
-        return lead.to_base_variable()
-    unit = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s", "nanoseconds": "ns"}
-    if lead.attrs.get("units") not in unit:
+def durations(lead: Coordinate) -> Coordinate:
+    if lead.values.dtype.kind == "m":
+        return lead
+    seconds = _unit_seconds(str(lead.attrs.get("units")))
+    if seconds is None:
         raise TcwError("has forecast steps without units. Set their `units` attribute, such as `hours`")
-    seconds = lead.values * (np.timedelta64(1, unit[lead.attrs["units"]]) / np.timedelta64(1, "s"))  # type: ignore[call-overload]
-    return xr.Variable(lead.dims, np.round(seconds).astype("timedelta64[s]"))
+    return Coordinate(lead.dims, np.asarray(np.round(lead.values.astype(float) * seconds), "timedelta64[s]"))
 
 
-def _dates(time: xr.Variable) -> xr.Variable:
+def _unit_seconds(word: str) -> float | None:
+    return _SECONDS.get(word, _SECONDS.get(word.lower().removesuffix("s")))
+
+
+def dates(time: Coordinate) -> Coordinate:
     values = time.values
-    if values.dtype.kind in "iu" and values.size and values.min() > 1e7 and values.max() < 3e7:
-        days = [f"{day // 10000}-{day // 100 % 100:02d}-{day % 100:02d}" for day in values.ravel()]
-        values = np.array(days, "datetime64[s]").reshape(values.shape)  # CDS wrote YYYYMMDD in 2024
+    if values.dtype.kind in "fiu":
+        try:
+            values = _counted_dates(time) if "since" in str(time.attrs.get("units")) else _written_dates(values)
+        except (ValueError, TypeError, OverflowError):
+            raise TcwError(_NOT_DATES) from None
     if values.dtype.kind != "M" or np.isnat(values).any():
-        raise TcwError(
-            "has times that are not dates of the standard calendar. Give them units such as `hours since 1900-01-01`"
-        )
+        raise TcwError(_NOT_DATES)
     # Times kept as fractions of a day are off by seconds.
-    minutes = (values + np.timedelta64(30, "s")).astype("datetime64[m]")
-    return xr.Variable(time.dims, minutes.astype("datetime64[s]"))
+    minutes = np.asarray(values + np.timedelta64(30, "s")).astype("datetime64[m]")
+    return Coordinate(time.dims, minutes.astype("datetime64[s]"))
 
 
-def pressures(array: xr.DataArray) -> xr.Variable | None:
+def _counted_dates(time: Coordinate) -> np.ndarray:
+    unit, _, origin = str(time.attrs["units"]).partition("since")
+    calendar, step = str(time.attrs.get("calendar", "standard")).lower(), _unit_seconds(unit.strip())
+    if calendar not in _STANDARD_CALENDARS or step is None:
+        raise ValueError
+    epoch = date2num(datetime(1970, 1, 1), f"seconds since {origin.strip()}", calendar)
+    seconds = time.values.astype(float) * step - epoch
+    if not (np.abs(seconds) < 1e10).all():  # a fill value, three centuries from now or more
+        raise ValueError
+    return np.asarray(seconds.round(), np.int64).astype("datetime64[s]")
+
+
+def _written_dates(numbers: np.ndarray) -> np.ndarray:
+    """The CDS wrote YYYYMMDD in 2024."""
+    if numbers.min() < 1e7:
+        raise ValueError
+    days = [datetime(day // 10000, day // 100 % 100, day % 100) for day in numbers.ravel().tolist()]
+    return np.array(days, "datetime64[s]").reshape(numbers.shape)
+
+
+def pressures(array: Array) -> Coordinate | None:
     """The levels in hPa, along a dimension or as a scalar."""
     level = find(array, "level")
-    described = " ".join(map(str, [*level.dims, *level.attrs.values()])).lower() if level is not None else ""
+    described = " ".join(map(str, [*level.dims, *level.attrs.values()])).lower() if level else ""
     if "hybrid" in f"{described} {array.attrs.get('GRIB_typeOfLevel')}" or "model" in described:
         raise TcwError(MODEL_LEVELS)
     if level is None:
         return None
     scale = hectopascals(str(level.attrs.get("units", "")))
-    if "units" not in level.attrs:  # as in WeatherBench
-        values = level.values.ravel()
-        scale = next((scale for scale in (1.0, 0.01) if set(values * scale) <= _ERA5_LEVELS), None)
+    if "units" not in level.attrs and level.values.dtype.kind in "fiu":  # as in WeatherBench
+        scale = next((scale for scale in (1.0, 0.01) if set(level.values.ravel() * scale) <= _ERA5_LEVELS), None)
     if scale is None:
         raise TcwError("has levels that are not known to be pressures. If they are, set their units to hPa or Pa")
-    return xr.Variable(level.dims, (level.values.astype(np.float64) * scale).round(4))
+    return Coordinate(level.dims, np.asarray((level.values.astype(np.float64) * scale).round(4)))

@@ -1,14 +1,14 @@
-"""Which variable an xarray array is, and which interval it covers if it is an accumulation or extreme."""
+"""Which variable a labelled array is, and which interval it covers if it is an accumulation or extreme."""
 
 import re
 from datetime import timedelta
 
 import numpy as np
-import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, parse_duration
-from tcw_plugin.data.readers.cf_axes import durations, find
+from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
+from tcw_plugin.data.readers.cf_axes import dates, durations, find
 from tcw_plugin.data.readers.series import TIME_MEANS
 from tcw_plugin.data.units import HEIGHTS, Conversion, identify
 from tcw_plugin.data.variables import (
@@ -30,9 +30,9 @@ _AT_HEIGHT = {("t", 2): "2t", **{(wind, height): f"{height}{wind}" for wind in "
 _SURFACE_NAMES = {"geopotential_at_surface", "surface_geopotential", "orog", "orography", "surface_altitude"}
 
 
-def array_name(array: xr.DataArray) -> str:
+def array_name(array: Array) -> str:
     """The first of the array's name and naming attributes that tcw knows, or else its short name."""
-    own = str(array.name)
+    own = array.name
     if windowed := _WINDOW_IN_NAME.fullmatch(own):
         own = windowed[1]
     short = array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
@@ -43,27 +43,27 @@ def array_name(array: xr.DataArray) -> str:
     return canonical_name(str(short or own))
 
 
-def recognise(array: xr.DataArray, level: float | None, is_scalar_level: bool) -> Conversion:
+def recognise(array: Array, level: float | None, is_scalar_level: bool) -> Conversion:
     """`level` comes from a coordinate. A scalar one clings to every variable of a dataset, wanted or not."""
     param, named_level = split_name(array_name(array))
     height = find(array, "height")
-    at_surface = str(array.name).lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
+    at_surface = array.name.lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
     at_surface |= array.attrs.get("GRIB_typeOfLevel") in ("surface", "heightAboveGround", "meanSea")
     if is_scalar_level and (at_surface or named_level is not None):
         level = None
     level = named_level if level is None else level
-    if level is None and height is not None and height.size == 1:
+    if level is None and height is not None and height.values.size == 1:
         param = _AT_HEIGHT.get((param, height.values.item()), param)
     if level is None and param in UPPER_AIR - {"z"}:
         raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
     units = array.attrs.get("units")
-    if units is None and str(array.name).startswith("total_precipitation_"):
+    if units is None and array.name.startswith("total_precipitation_"):
         units = "m"  # WeatherBench 2 states none on the totals that it derives
     long_name = str(array.attrs.get("long_name", array.name))
     return identify(param, level, None if units is None else str(units), long_name, _aggregation(array, param))
 
 
-def _aggregation(array: xr.DataArray, param: str) -> Aggregation | None:
+def _aggregation(array: Array, param: str) -> Aggregation | None:
     stated = re.search(r"(?:time|step|timedelta|period): (\w+)", str(array.attrs.get("cell_methods", "")))
     method = stated[1] if stated else str(array.attrs.get("GRIB_stepType", "point"))
     if method not in {"point", "instant", *_METHODS}:
@@ -78,25 +78,25 @@ def refuse_monthly(times: Times) -> None:
         raise TcwError(TIME_MEANS)
 
 
-def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr.Variable | None:
+def interval_lengths(array: Array, grid: Grid) -> Coordinate | None:
     """How long before its valid time each accumulation or extreme begins; None if unstated, as ERA5's hour is."""
     for role in ("valid_time", "lead", "time"):
         axis = find(array, role)
-        name = None if axis is None else axis.attrs.get("bounds", axis.encoding.get("bounds"))
-        if axis is not None and name in dataset.variables and "accumulation_period" not in array.attrs:
-            return _bounded_lengths(axis, dataset.variables[name])
+        if axis and axis.bounds and "accumulation_period" not in array.attrs:
+            decode = durations if role == "lead" else dates
+            return _bounded_lengths(decode(axis), decode(axis.bounds))
     lead = find(array, "lead")
     stated = array.attrs.get("accumulation_period")
     if lead is not None and (stated == "since start" or "start of the forecast" in str(array.attrs.get("comment"))):
         return durations(lead)
     if "window" in array.coords:  # tcw's own extremes
-        return durations(array.coords.variables["window"])
+        return durations(array.coords["window"])
     if stated is not None:
         return _constant(parse_duration(str(stated)))
-    if windowed := _WINDOW_IN_NAME.fullmatch(str(array.name)):
+    if windowed := _WINDOW_IN_NAME.fullmatch(array.name):
         return _constant(int(windowed[2]) * HOUR)
     member = find(array, "member")
-    is_ensemble = member is not None and member.size > 1
+    is_ensemble = member is not None and member.values.size > 1
     is_era5_land = abs(grid.row_spacings[0] - 0.1) < 1e-3
     if lead is not None or is_ensemble or is_era5_land:
         raise TcwError(
@@ -106,15 +106,12 @@ def interval_lengths(dataset: xr.Dataset, array: xr.DataArray, grid: Grid) -> xr
     return None
 
 
-def _bounded_lengths(axis: xr.Variable, bounds: xr.Variable) -> xr.Variable:
-    if bounds.dtype.kind not in "Mm":
-        bounds = durations(xr.Variable(bounds.dims, bounds.values, axis.attrs))
-        axis = durations(axis)
-    pairs = bounds.transpose(*axis.dims, ...).values
+def _bounded_lengths(axis: Coordinate, bounds: Coordinate) -> Coordinate:
+    pairs = bounds.spread(axis.sizes | bounds.sizes)
     if (np.abs(pairs[..., 1] - axis.values) > np.timedelta64(30, "s")).any():
         raise TcwError("is not dated by the end of its interval. Redate it, as `cdo --timestat_date last` does")
-    return xr.Variable(axis.dims, (pairs[..., 1] - pairs[..., 0]).astype("timedelta64[s]"))
+    return Coordinate(axis.dims, np.asarray(pairs[..., 1] - pairs[..., 0], "timedelta64[s]"))
 
 
-def _constant(length: timedelta) -> xr.Variable:
-    return xr.Variable((), np.timedelta64(length, "s"))
+def _constant(length: timedelta) -> Coordinate:
+    return Coordinate((), np.array(length, "timedelta64[s]"))

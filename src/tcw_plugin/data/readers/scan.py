@@ -27,9 +27,9 @@ def _read(location: Input) -> Iterator[Found]:
     if isinstance(location, Path):
         yield from _read_path(location, str(location))
     elif is_dataset(location):
-        from tcw_plugin.data.readers.cf import read_dataset
+        from tcw_plugin.data.readers.datasets import read_dataset
 
-        yield from read_dataset(cast(Any, location), "the dataset")
+        yield from read_dataset(cast(Any, location))
     elif not isinstance(location, str):
         yield from _read_request(cast(Any, location))
     elif urlsplit(location).path.rstrip("/").endswith(".zarr") or ".zarr-v" in location:
@@ -45,7 +45,7 @@ def _read_path(path: Path, origin: str) -> Iterator[Found]:
 
         yield from read_grib(path, origin)
     elif kind == "netcdf":
-        from tcw_plugin.data.readers.cf import read_netcdf
+        from tcw_plugin.data.readers.netcdf import read_netcdf
 
         yield from read_netcdf(path, origin)
     elif kind == "zip":
@@ -62,7 +62,7 @@ def _read_zarr(location: str) -> list[Found]:
     group = open_group(location)
     if "data" in group and "dates" in group:
         return read_store(group, location)
-    from tcw_plugin.data.readers.cf import read_zarr
+    from tcw_plugin.data.readers.datasets import read_zarr
 
     return read_zarr(location)
 
