@@ -106,3 +106,16 @@ def test_pieces_count_each_hour_exactly_once(spans, start, length):
             assert (piece.start, piece.end) in spans
             counts[piece.start : piece.end] += piece.sign
         assert counts.tolist() == [start <= hour < start + length for hour in range(10)]
+
+
+def test_times_that_lack_an_accumulation_are_reported_on_every_run(tmp_path, caplog):
+    rain = dataset("tp_6h", [1, 1], hours(6, 12), "m")
+    inputs = [
+        netcdf(tmp_path / "tp.nc", rain),
+        netcdf(tmp_path / "t.nc", dataset("t2m", [280] * 5, hours(0, 6, 12, 18, 24))),
+    ]
+    for _ in range(2):
+        open_prepared(inputs)
+    prepare(inputs, tmp_path / "x.zarr")
+    notice = "tp is absent or incomplete at 2 time(s), which training cannot use: 2020-01-01T18, 2020-01-02T00."
+    assert caplog.messages.count(notice) == 3

@@ -13,6 +13,8 @@ from data.samples import HOUR, T0, base_of, dataset, flat, grib, hours, message,
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.opening import open_prepared
+from tcw_plugin.data.readers.scan import scan
+from tcw_plugin.data.readers.series import Series
 
 PYTHON = os.environ.get("TCW_ANEMOI_DATASETS_PYTHON", "")
 needs_anemoi = pytest.mark.skipif(not PYTHON, reason="TCW_ANEMOI_DATASETS_PYTHON is not set")
@@ -78,3 +80,21 @@ def test_a_foreign_store_with_missing_dates_and_hourly_rain(tmp_path):
     )
     with pytest.raises(TcwError, match="covers 1h at a time"):
         open_prepared([path])
+
+
+@pytest.mark.parametrize(
+    ("label", "mars", "expected"),
+    [
+        ("2t_2", {"levtype": "sfc", "param": "2t"}, ("2t", None)),
+        ("t_2", {"levtype": "sfc", "param": "t"}, ("2t", None)),
+        ("z_0", {"levtype": "sfc", "param": "z"}, ("z", None)),
+        ("sot_1", {"levtype": "sol", "param": "sot"}, ("sot_1", None)),
+        ("t_850", {"levtype": "sfc", "param": "t_850"}, ("t_850", 850)),
+        ("u_200", {"levtype": "hl", "param": "u"}, None),
+    ],
+)
+def test_a_foreign_store_s_levels_are_not_all_pressures(tmp_path, label, mars, expected):
+    path = prepare(dataset("t2m", [280], [T0]), tmp_path / "x.zarr")
+    zarr.open_group(path).attrs.update({"variables": [label], "variables_metadata": {label: {"mars": mars}}})
+    (found,) = scan([path])
+    assert ((found.variable.name, found.variable.level) if isinstance(found, Series) else None) == expected

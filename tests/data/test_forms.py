@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import Period
 from tcw_plugin.data.opening import Selection, open_prepared, open_source
 from tcw_plugin.data.variables import canonical_name
 
@@ -247,5 +248,28 @@ def test_a_time_beside_its_forecast_s_start_is_the_valid_time(tmp_path):
     data = dataset("t2m", [280], [T0], time_name="time").isel(time=0)
     data = data.assign_coords(forecast_reference_time=start, forecast_period=lead)
     data.time.attrs["standard_name"] = "time"
-    for given in (data, netcdf(tmp_path / "a.nc", data)):
-        assert open_source([given]).times(["2t"]).tolist() == [T0]
+    for form in (data, netcdf(tmp_path / "a.nc", data)):
+        assert open_source([form]).times(["2t"]).tolist() == [T0]
+
+
+def test_a_number_in_a_name_is_not_always_a_pressure():
+    data = xr.merge(
+        [
+            dataset("u200", [5], [T0], "m s**-1", GRIB_shortName="200u", GRIB_cfVarName="u200"),
+            dataset("r2", [50], [T0], "%", GRIB_shortName="2r", GRIB_cfVarName="r2"),
+            dataset("z500", [5e4], [T0], "m**2 s**-2", GRIB_shortName="z", GRIB_cfVarName="z"),
+            dataset("soil_temperature_level_1", [280], [T0]),
+            dataset("z0", [1], [T0], "m"),
+            dataset("sdor", [9], [T0], "~"),
+        ],
+        combine_attrs="drop_conflicts",
+    )
+    levels = {name: variable.level for name, variable in open_source([data]).variables.items()}
+    assert levels == {**dict.fromkeys(["200u", "2r", "soil_temperature_level_1", "z0", "sdor"]), "z_500": 500}
+
+
+def test_an_invariant_field_is_static_in_a_store_with_empty_years():
+    times = hours(0, 6, 12, 18, 24)
+    data = dataset("lsm", [np.nan, 0, np.nan, 0, np.nan], times, "1").merge(dataset("t2m", [280] * 5, times))
+    source = open_source([data], Selection(period=Period(*hours(6, 18))))
+    assert (source.statics, base_of(source, T0, "lsm")) == ({"lsm"}, 0)

@@ -57,8 +57,11 @@ MONTHS = np.arange("2020-01", "2020-05", dtype="datetime64[M]")
         (dataset("t2m", [280], [T0], "Rankine"), "unknown units 'Rankine'"),
         (dataset("t2m", [280], [T0], None), "has no units"),
         (dataset("t2m", [280] * 4, MONTHS), "monthly means"),
-        (dataset("t2m", [280], [T0], cell_methods="time: mean"), "means over time"),
+        (dataset("t2m", [280], [T0], cell_methods="time: mean"), "statistics over time"),
         (dataset("t2m", [280], [T0], cell_methods="time: maximum"), "max over time"),
+        (TWO_DAYS.assign_attrs(history="earthkit.transforms.temporal.daily_reduce(2t, how=mean)"), "statistics over"),
+        (dataset("u10", [1], [T0], "m/s", GRIB_dataType="es"), "ensemble's spread"),
+        (TWO_DAYS.assign_coords(valid_time=np.arange(8)), "not dates"),
         (dataset("t", [280], [T0]), "no pressure level"),
         (dataset("t", [280], [T0]).expand_dims(level=[136, 137]), "not known to be pressures"),
         (dataset("z", [5e4, 5.1e4], hours(0, 6), "m2 s-2"), "as in z_500"),
@@ -121,3 +124,18 @@ def test_paths_that_give_nothing(tmp_path):
     for path, words in ((tmp_path / "*.nc", "matches no file"), (tmp_path, "holds no GRIB")):
         with pytest.raises(TcwError, match=words):
             open_source([path])
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_an_ensemble_s_spread_is_no_state(tmp_path, edition):
+    path = grib(tmp_path / "a.grib", message("10u", 1, edition=edition, setLocalDefinition=1, marsType="es"))
+    with pytest.raises(TcwError, match="ensemble's spread"):
+        open_source([path])
+
+
+def test_one_file_in_other_units_is_refused_but_odd_values_throughout_only_warn(tmp_path, caplog):
+    celsius = netcdf(tmp_path / "celsius.nc", dataset("t2m", [10, 11], hours(48, 54)))
+    with pytest.raises(TcwError, match=r"2t in .*celsius\.nc runs from .* not plausible in K"):
+        prepare([TWO_DAYS, celsius], tmp_path / "x.zarr")
+    caplog.clear()
+    assert [base_of(open_source([celsius]), *hours(48), "2t"), caplog.text.count("not plausible in K")] == [10, 1]

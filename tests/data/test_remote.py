@@ -12,7 +12,7 @@ from data.samples import T0, base_of, dataset, grib, hours, message, netcdf
 
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.opening import open_prepared, open_source
+from tcw_plugin.data.opening import Selection, open_prepared, open_source, source_opener
 
 
 @pytest.fixture
@@ -75,3 +75,27 @@ def test_a_cds_request_is_passed_through(monkeypatch):
     )
     assert base_of(source, T0, "2t") == 280
     assert calls == [("reanalysis-era5-single-levels", request)]
+
+
+def test_a_server_s_error_does_not_lose_what_was_fetched(tmp_path, address, monkeypatch, caplog):
+    data = dataset("t2m", [280, 281, 282], hours(0, 6, 12))
+    data.to_zarr(tmp_path / "wb.zarr", zarr_format=2, encoding={"t2m": {"chunks": (1, 7, 12)}})
+    monkeypatch.setattr("tcw_plugin.data.store.chunks._SMALLEST_CHUNK_BYTES", 1)
+    serve = SimpleHTTPRequestHandler.do_GET
+    with monkeypatch.context() as patch, pytest.raises(TcwError, match="503"):
+        patch.setattr(
+            SimpleHTTPRequestHandler, "do_GET", lambda it: it.send_error(503) if "t2m/2" in it.path else serve(it)
+        )
+        prepare(f"{address}/wb.zarr", tmp_path / "x.zarr", variables="2t")
+    with caplog.at_level("INFO", "tcw"):
+        store = prepare(f"{address}/wb.zarr", tmp_path / "x.zarr", variables="2t")
+    assert "2 of 3 chunks were already written" in caplog.text
+    assert base_of(open_source([store]), *hours(12), "2t") == 282
+
+
+def test_several_selections_fetch_once(tmp_path, address):
+    path = grib(tmp_path / "a.grib", message("2t", 280), message("2d", 270))
+    select = source_opener([f"{address}/a.grib"])
+    assert base_of(select(Selection(("2t",))), T0, "2t") == 280
+    path.unlink()
+    assert base_of(select(Selection(("2d",))), T0, "2d") == 270

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +14,7 @@ from data.samples import HOUR, T0, base_of, dataset, grib, hours, message, netcd
 
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.data import preparing
 from tcw_plugin.data.catalogue import Catalogue
 from tcw_plugin.data.memory import InMemory
 from tcw_plugin.data.opening import open_prepared, open_source
@@ -155,7 +157,7 @@ def test_a_store_is_used_in_place_and_streams_when_large(tmp_path, cache, monkey
     source = open_prepared([store])
     assert isinstance(source, Catalogue) and not cache.exists()
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda time: base_of(source, time, "2t"), hours(*range(20)))) == [*range(250, 270)]
+        assert list(pool.map(lambda when: base_of(source, when, "2t"), hours(*range(20)))) == [*range(250, 270)]
 
 
 def test_a_simulated_store_stays_marked_and_with_netcdf_loads_no_slow_library(tmp_path):
@@ -168,3 +170,50 @@ def test_a_simulated_store_stays_marked_and_with_netcdf_loads_no_slow_library(tm
     )
     inputs = [store, series(tmp_path / "a.nc", 6)]
     assert subprocess.check_output([sys.executable, "-c", code, *inputs], text=True) == "True []\n"
+
+
+def test_a_store_named_as_an_input_is_not_replaced_by_the_other_inputs(tmp_path):
+    store = prepare(series(tmp_path / "a.nc", 0, 6), tmp_path / "x.zarr")
+    with pytest.raises(TcwError, match="cannot be its own output"):
+        prepare([store, series(tmp_path / "b.nc", 12)], store, overwrite=True)
+    prepare([store, tmp_path / "b.nc"], store, append=True)
+    assert open_source([store]).times(["2t"]).tolist() == hours(0, 6, 12)
+
+
+def test_appending_passes_over_no_faulty_file(tmp_path):
+    store = prepare(series(tmp_path / "a.nc", 0, 6), tmp_path / "x.zarr")
+    with pytest.raises(TcwError, match="unknown units"):
+        prepare([series(tmp_path / "b.nc", 12), dataset("t2m", [500], hours(18), "Rankine")], store, append=True)
+    with pytest.raises(TcwError, match="not plausible in K"):
+        prepare(dataset("t2m", [12], hours(12)), store, append=True)
+    assert open_source([store]).times(["2t"]).tolist() == hours(0, 6)
+
+
+def test_an_append_that_was_overtaken_loses_no_dates(tmp_path, monkeypatch):
+    store = prepare(series(tmp_path / "a.nc", 0, 6), tmp_path / "x.zarr")
+    stale = preparing.read_contents(store)
+    prepare(series(tmp_path / "b.nc", 12), store, append=True)
+    monkeypatch.setattr(preparing, "read_contents", lambda _: stale)
+    with pytest.raises(TcwError, match="meanwhile"):
+        prepare(series(tmp_path / "c.nc", 18), store, append=True)
+    assert open_source([store]).times(["2t"]).tolist() == hours(0, 6, 12)
+
+
+def test_idle_entries_leave_the_cache_but_not_the_latest_or_downloads(tmp_path, cache):
+    path = grib(tmp_path / "a.grib", message("2t", 280))
+    open_prepared([path])
+    (reused,) = cache.glob("*.zarr")
+    names = [f"{n:032x}.zarr" for n in range(3)] + [f".{3:032x}.zarr.partial", f"download-{4:032x}.zarr", "own.zarr"]
+    for days, entry in enumerate([*(cache / name for name in names), reused], start=2):
+        (entry / "data").mkdir(parents=True, exist_ok=True)
+        os.utime(entry, (time.time() - days * 86400,) * 2)
+    open_prepared([path])
+    open_prepared([grib(tmp_path / "b.grib", message("2t", 281))])
+    assert [(cache / name).exists() for name in names] == [True, True, False, False, True, True]
+    assert reused.exists()
+
+
+def test_empty_dates_at_the_ends_are_reported(tmp_path, caplog):
+    data = dataset("t2m", [np.nan, 280, 281, np.nan], hours(0, 6, 12, 18))
+    prepare(data, tmp_path / "x.zarr")
+    assert "gaps, which no sample will cross: 2020-01-01T00, 2020-01-01T18." in caplog.text

@@ -13,7 +13,8 @@ from tcw_plugin.base.times import Period, format_time
 from tcw_plugin.data.humidity import specific_humidity
 from tcw_plugin.data.readers.series import UNDATED, Found, Series, Unusable
 from tcw_plugin.data.selection import Selection
-from tcw_plugin.data.track import agree
+from tcw_plugin.data.timeline import distinct_times
+from tcw_plugin.data.track import agree, is_empty
 from tcw_plugin.data.variables import INVARIANT, by_param_and_level, canonical_name, split_name
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.regrid import covers, is_coarser, spaced_grid
@@ -29,7 +30,7 @@ def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     unusable = [item for item in found if isinstance(item, Unusable)]
     names = _names(available, unusable, selection)
     chosen = _one_member({name: available[name] for name in names}, selection.member)
-    statics = {name: _as_static(series) for name, series in chosen.items() if name in INVARIANT}
+    statics = {name: _as_static(series, selection.period) for name, series in chosen.items() if name in INVARIANT}
     # With nothing else in the input, invariant fields keep their dates, so that they can be stored.
     if not set(available) <= INVARIANT:
         chosen |= statics
@@ -113,25 +114,38 @@ def _one_member(chosen: Chosen, member: int | None) -> Chosen:
     return result
 
 
-def _as_static(series: list[Series]) -> list[Series]:
-    """One undated copy of a field that archives repeat, if its first and last copies show it constant."""
+def _as_static(series: list[Series], period: Period) -> list[Series]:
+    """One undated copy of a field that archives repeat, if its first, middle and last copies show it constant."""
     dated = [part for part in series if not part.is_undated]
     if not dated:
         return series
-    first, last = min(dated, key=lambda part: part.times.min()), max(dated, key=lambda part: part.times.max())
-    start, end = (first, int(first.times.argmin())), (last, int(last.times.argmax()))
-    values = first.load(start[1])
-    later = last.load(end[1]) if first.grid == last.grid else values
-    if np.isnan(values).all():  # as on the unused side of an `expver` dimension
-        return _as_static([part for part in series if part is not first]) if len(series) > 1 else series
-    if np.isnan(later).all() or agree(start, values, end, later):
-        precision = first.precision(start[1])
+    times = distinct_times(dated)
+    times = inside if len(inside := period.select(times)) else times
+    samples = [
+        ((part, index), values)
+        for time in np.unique(times[[0, len(times) // 2, -1]])
+        for part in dated
+        for index in np.flatnonzero(part.times == time).tolist()
+        # Copies are empty on the unused side of an `expver` dimension, and in the years that a store reserves.
+        if not is_empty(values := part.load(index))
+    ]
+    if not samples:
+        return series
+    (first, index), values = samples[0]
+    changed = [
+        copy
+        for copy, later in samples[1:]
+        if copy[0].grid == first.grid and not agree((first, index), values, copy, later)
+    ]
+    if not changed:
+        precision = first.precision(index)
         static = replace(first, times=UNDATED, load=lambda _: values, precision=lambda _: precision, rank=0)
         return [static, *(part for part in series if part.is_undated)]
     if first.variable.name == "z":
+        last, last_index = changed[-1]
         raise TcwError(
-            f"z without a level is the surface's, but it changes between {format_time(first.times.min())} in "
-            f"{first.origin} and {format_time(last.times.max())} in {last.origin}. If it is on a pressure "
+            f"z without a level is the surface's, but it changes between {format_time(first.times[index])} in "
+            f"{first.origin} and {format_time(last.times[last_index])} in {last.origin}. If it is on a pressure "
             "level, rename it to say which, as in z_500. Otherwise keep one of the two."
         )
     return dated

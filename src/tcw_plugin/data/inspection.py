@@ -14,7 +14,7 @@ from tcw_plugin.data.readers.locations import Input, locate
 from tcw_plugin.data.readers.scan import scan
 from tcw_plugin.data.readers.series import Found, Series, Unusable
 from tcw_plugin.data.selection import Selection
-from tcw_plugin.data.timeline import distinct_times, gaps, spacing
+from tcw_plugin.data.timeline import NO_TIMES, distinct_times, gaps, spacing
 from tcw_plugin.data.units import implausible
 from tcw_plugin.data.variables import by_param_and_level
 
@@ -46,7 +46,7 @@ def inspect_data(inputs: Sequence[Input]) -> dict[str, Any]:
     if len(members) > 1:
         problems.append(f"The input has several members: {listing(members)}. Choose one with --member.")
     report: dict[str, Any] = {"files": len(locations), "simulated": any(series.simulated for series in usable)}
-    report |= {"grid": None, "points": None, **_timing(np.array([], "datetime64[s]"))}
+    report |= {"grid": None, "points": None, **_timing(NO_TIMES)}
     try:
         source = Catalogue(usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None))
         report |= {"grid": str(source.grid), "points": source.grid.size} | _timing(source.instant_times())
@@ -75,21 +75,20 @@ def _describe(series: list[Series], problems: list[str]) -> dict[str, Any]:
     variable, last = series[0].variable, series[-1]
     times = distinct_times(series)
     times = times[~np.isnat(times)]
-    samples = {(series[0], 0), (last, len(last.times) - 1)}
     middle = series[len(series) // 2]
-    samples.add((middle, len(middle.times) // 2))
-    fields = []
-    for part, index in samples:
+    samples = [(series[0], 0), (middle, len(middle.times) // 2), (last, len(last.times) - 1)]
+    fields, doubts = [], []
+    for part, index in dict.fromkeys(samples):
         try:
             fields.append(part.load(index))
+            doubts.append(implausible(variable, fields[-1], part.origin))
         except TcwError as error:
             if str(error) not in problems:
                 problems.append(str(error))
     present = [values for field in fields if len(values := field[np.isfinite(field)])]
     low = min((float(values.min()) for values in present), default=None)
     high = max((float(values.max()) for values in present), default=None)
-    if low is not None and high is not None and (doubt := implausible(variable, low, high)):
-        problems.append(doubt)
+    problems += [doubt for doubt in doubts if doubt][:1]
     seconds = None if last.starts is None else int((last.times[-1] - last.starts[-1]).astype(np.int64))
     return {
         "long_name": variable.long_name,

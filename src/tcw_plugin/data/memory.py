@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -37,18 +37,22 @@ def memory_budget() -> float:
 def machine_share() -> float:
     """Bytes of the machine's memory that fall to each of the job's processes on it."""
     total = psutil.virtual_memory().total
-    groups = [Path()]
-    with suppress(OSError):  # SLURM sets its limit on one of the groups above the process's own
-        own = Path(_OWN_CGROUP.read_text().partition("0::/")[2].partition("\n")[0])
-        groups += [own, *own.parents]
-    for group in groups:
+    for limit_file in _cgroup_limits():
         with suppress(OSError, ValueError):  # no container, or one without a limit
-            total = min(total, int((_CGROUPS / group / "memory.max").read_text()))
+            total = min(total, int(limit_file.read_text()))
     share = total / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     with suppress(AttributeError):  # `ulimit`, where the system has it
         limits = (psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_DATA, psutil.RLIMIT_AS))
         share = min([share, *(limit for limit in limits if limit > 0)])
     return share
+
+
+def _cgroup_limits() -> Iterator[Path]:
+    """In cgroups of versions 2 and 1. SLURM sets its limit on one of the groups above the process's own."""
+    memberships = _OWN_CGROUP.read_text() if _OWN_CGROUP.exists() else ""
+    for controller, own in re.findall(r"^\d+:(|memory):/(.*)$", memberships, re.MULTILINE):
+        for group in (Path(own), *Path(own).parents):
+            yield _CGROUPS / controller / group / ("memory.limit_in_bytes" if controller else "memory.max")
 
 
 def read_into(values: Values, source: Source, time: datetime, names: Sequence[str]) -> None:

@@ -1,6 +1,9 @@
 """The way in to the data layer: inputs and a selection give a Source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 from tcw_plugin.data.catalogue import Catalogue
 from tcw_plugin.data.memory import InMemory, fits_in_memory
@@ -10,7 +13,7 @@ from tcw_plugin.data.readers.series import Series
 from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.source import Source
 
-__all__ = ["Input", "Selection", "open_prepared", "open_source"]
+__all__ = ["Input", "Selection", "open_prepared", "open_source", "source_opener"]
 
 _EVERYTHING = Selection()
 
@@ -20,14 +23,26 @@ def open_source(inputs: Sequence[Input], selection: Selection = _EVERYTHING) -> 
     return Catalogue(scan(locate(inputs)), selection)
 
 
+def source_opener(inputs: Sequence[Input], member: int | None = None) -> Callable[[Selection], Source]:
+    """`open_source` for several selections, which fetches the inputs and reads their headers once."""
+    found = cache(lambda: scan(locate(inputs)))
+    return cache(lambda selection: Catalogue(found(), replace(selection, member=member)))
+
+
 def open_prepared(inputs: Sequence[Input], selection: Selection = _EVERYTHING) -> Source:
     """A Source that is fast to read in any order: in memory if it is small, and from a store if not."""
-    from tcw_plugin.data.preparing import cached_store  # which loads zarr
+    from tcw_plugin.data.cache import cached_store, keep_while_running  # which load zarr
 
-    source = cached_store(locate(inputs), selection)
-    if not isinstance(source, Catalogue):
-        stored = [part for part in scan([source]) if isinstance(part, Series)]
-        names = tuple(part.variable.name for part in stored)
-        source = Catalogue(stored, Selection(names, frequency=selection.frequency))
-    times = source.complete_times()
-    return InMemory(source, times) if fits_in_memory(source, times) else source
+    prepared = cached_store(locate(inputs), selection)
+    catalogue = prepared if isinstance(prepared, Catalogue) else _stored(prepared, selection)
+    times = catalogue.complete_times()
+    source = InMemory(catalogue, times) if fits_in_memory(catalogue, times) else catalogue
+    if source is catalogue and isinstance(prepared, Path):
+        keep_while_running(prepared)
+    source.report_absences(times[1:])  # an accumulation seldom reaches back from the first
+    return source
+
+
+def _stored(store: Path, selection: Selection) -> Catalogue:
+    series = [part for part in scan([store]) if isinstance(part, Series)]
+    return Catalogue(series, Selection(tuple(part.variable.name for part in series), frequency=selection.frequency))

@@ -1,4 +1,4 @@
-"""From inputs to a store: a new one, more dates for an old one, or an entry of the implicit cache."""
+"""From inputs to a store: a new one, or more dates for an old one."""
 
 import hashlib
 import os
@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.files import refuse_existing
@@ -27,7 +25,7 @@ from tcw_plugin.data.variables import canonical_name
 from tcw_plugin.grid.grid import Grid
 
 # Raise this when the same files would give other values, so that older cache entries and drafts go unused.
-_READING_VERSION = 1
+_READING_VERSION = 2
 
 
 def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, overwrite: bool, append: bool) -> None:
@@ -40,43 +38,24 @@ def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, ove
     refuse_existing(path, overwrite or append)
     if path.exists() and not (path.is_dir() and container(path) == "zarr"):
         raise TcwError(f"{path} exists and is not a Zarr store. Choose another --out.")
-    # The store may lie in the folder that it is made from.
-    locations = [item for item in locate(inputs) if not (isinstance(item, Path) and item.resolve() == path.resolve())]
-    if not locations:
-        raise TcwError(f"{path} is the only input, and cannot be its own output. Choose another --out.")
+    # The store may lie in the folder that it is made from. If it is named, replacing it would lose what it holds.
+    locations = [item for item in locate(inputs) if not _is_at(item, path)]
+    if not locations or (overwrite and any(_is_at(item, path) for item in inputs)):
+        raise TcwError(f"{path} is an input, and cannot be its own output. Choose another --out, or --append to it.")
     if append and path.exists():
         _append(locations, selection, path)
     else:
-        _write(Catalogue(scan(locations), selection), selection, path, _job(locations, selection))
-
-
-def cached_store(locations: list[Input], selection: Selection) -> Path | Catalogue:
-    """The cache's entry for these inputs, made if need be; or the inputs themselves, if they need none."""
-    if any(map(is_dataset, locations)):  # nothing tells whether it is the same as last time
-        return Catalogue(scan(locations), selection)
-    folder = Path(os.environ.get("TCW_CACHE") or user_cache_path("tcw")).expanduser()
-    source = None
-    if any(isinstance(item, Path) and item.is_dir() for item in locations):
+        job = job_name(locations, selection)
         source = Catalogue(scan(locations), selection)
-        if source.is_random_access:
-            return source
-    job = _job(locations, selection)
-    path = folder / f"{job}.zarr"
-    if path.exists():
-        return path
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f"{job}.lock"):  # one process prepares, and the others wait
-            if not path.exists():
-                source = source or Catalogue(scan(locations), selection)
-                log.info(f"Preparing the data in {path}, once.")
-                _write(source, selection, path, job)
-    except OSError as error:
-        raise TcwError(f"Could not use the cache {folder}: {error.strerror}. Set TCW_CACHE to another.") from error
-    return path
+        write_new(source, selection, path, job)
+        source.report_absences(source.instant_times()[1:])
 
 
-def _job(locations: list[Input], selection: Selection) -> str:
+def _is_at(given: Input, path: Path) -> bool:
+    return isinstance(given, str | Path) and Path(given).expanduser().resolve() == path.resolve()
+
+
+def job_name(locations: list[Input], selection: Selection) -> str:
     """A name for the work, which changes when its result could."""
     if any(map(is_dataset, locations)):
         return os.urandom(16).hex()
@@ -86,7 +65,7 @@ def _job(locations: list[Input], selection: Selection) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _write(source: Catalogue, selection: Selection, path: Path, job: str) -> None:
+def write_new(source: Catalogue, selection: Selection, path: Path, job: str) -> None:
     if selection.variables is None:
         source.drop_empty()
     times = source.complete_times()
@@ -102,7 +81,7 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     if old.frequency and selection.frequency not in (None, old.frequency):
         raise TcwError(f"{path} has a date every {format_duration(old.frequency)}. Leave out --frequency.")
     statics = {part.variable.name: part for part in stored if part.is_undated}
-    found = [part for part in scan(locations) if isinstance(part, Series) and part.variable.name not in statics]
+    found = [part for part in scan(locations) if not (isinstance(part, Series) and part.variable.name in statics)]
     grid, frequency = stored[0].grid, old.frequency or selection.frequency
     selection = replace(selection, variables=tuple(old.names), frequency=frequency, grid=selection.grid or grid)
     source = Catalogue([*statics.values(), *found], selection)
@@ -126,4 +105,7 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     step = spacing(np.r_[old.dates[-1:], later])
     if frequency and step and step % frequency:
         raise TcwError(f"The new dates do not continue those of {path}, every {format_duration(frequency)}.")
-    write_store(source, later, frequency or step, path, _job([*locations, path / ".zattrs"], selection), old)
+    for name, low, high in zip(old.names, old.moments.minimum, old.moments.maximum, strict=True):
+        source.tracks[name].vet(np.array([low, high]), str(path))
+    source.report_absences(later)
+    write_store(source, later, frequency or step, path, job_name([*locations, path / ".zattrs"], selection), old)

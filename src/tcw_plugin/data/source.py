@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import Times, format_duration, format_time
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.grid.grid import Grid
@@ -58,6 +59,15 @@ class Source(ABC):
             for (row, kind), field in zip(kinds.items(), earlier, strict=True):
                 COMBINE[kind](values[row], field, out=values[row])
         return values
+
+    def report_absences(self, times: Times) -> None:
+        """Say which of these times lack a variable, as they do where an accumulation has hours missing."""
+        if len(lost := np.setdiff1d(times, self.times(list(self.variables)))):
+            names = [name for name in self.variables if not np.isin(lost, self.times([name])).all()]
+            log.warning(
+                f"{listing(names, 4)} is absent or incomplete at {len(lost)} time(s), which training cannot use: "
+                f"{listing(map(format_time, lost), 4)}."
+            )
 
     def require(self, names: Sequence[str]) -> None:
         if unknown := [name for name in names if name not in self.variables]:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import Times, format_time
 from tcw_plugin.data.intervals import Intervals
 from tcw_plugin.data.readers.series import Series
 from tcw_plugin.data.source import AbsentFieldError, Values
+from tcw_plugin.data.units import implausible
 from tcw_plugin.grid.grid import Grid, Indices
 from tcw_plugin.grid.regrid import regridder
 
@@ -32,6 +35,8 @@ class Track:
         # One sorted file, such as a store, is the usual case, and needs no index of its own.
         self._order = None if (ends[1:] >= ends[:-1]).all() else np.argsort(ends, kind="stable")
         self._ends = ends if self._order is None else ends[self._order]
+        self._plausible_in: str | None = None
+        self._doubt: str | None = None
 
     @cached_property
     def intervals(self) -> Intervals:
@@ -53,13 +58,26 @@ class Track:
         copies = self._copies(start, end)
         for rank in sorted({part.rank for part, _ in copies}):
             peers = [copy for copy in copies if copy[0].rank == rank]
-            loaded = [(copy, values) for copy in peers if not _is_empty(values := self.load(*copy))]
+            loaded = [(copy, values) for copy in peers if not is_empty(values := self.load(*copy))]
             if loaded:
-                return self._agreed(loaded, end) if len(loaded) > 1 else loaded[0][1]
+                (part, _), values = self._agreed(loaded, end) if len(loaded) > 1 else loaded[0]
+                self.vet(values, part.origin)
+                return values
         raise AbsentFieldError(
             f"{self.variable.name} has no values{_at(end)} in {copies[0][0].origin}. "
             "The file is incomplete: fetch or copy it again, or choose other times."
         )
+
+    def vet(self, values: NDArray[np.floating], origin: str) -> None:
+        """Odd values throughout may be meant, as anomalies are, and get a warning. A mixture is a mistake."""
+        if not (doubt := implausible(self.variable, values, origin)):
+            self._plausible_in = origin
+        elif not self._doubt:
+            self._doubt = doubt
+            if not self._plausible_in:
+                log.warning(doubt)
+        if self._doubt and self._plausible_in:
+            raise TcwError(f"{self._doubt} Other fields, as in {self._plausible_in}, are plausible.")
 
     def load(self, part: Series, index: int) -> Values:
         values = part.load(index)
@@ -80,7 +98,7 @@ class Track:
                 copies.append((part, index))
         return copies
 
-    def _agreed(self, loaded: list[tuple[Copy, Values]], end: int) -> Values:
+    def _agreed(self, loaded: list[tuple[Copy, Values]], end: int) -> tuple[Copy, Values]:
         (best, best_values), *others = sorted(loaded, key=lambda item: _precision(item[0]))
         for copy, values in others:
             if not agree(best, best_values, copy, values):
@@ -88,7 +106,7 @@ class Track:
                     f"{self.variable.name}{_at(end)} is in both {best[0].origin} and {copy[0].origin}, "
                     "with different values. Keep only one of the two."
                 )
-        return best_values
+        return best, best_values
 
 
 def agree(first: Copy, first_values: Values, second: Copy, second_values: Values) -> bool:
@@ -103,7 +121,7 @@ def _precision(copy: Copy) -> float:
     return copy[0].precision(copy[1])
 
 
-def _is_empty(values: Values) -> bool:
+def is_empty(values: Values) -> bool:
     return bool(np.isnan(values[0]) and np.isnan(values).all())
 
 

@@ -48,7 +48,7 @@ _PLAUSIBLE = {
     **dict.fromkeys(("t", "2t", "2d", "skt", "sst", "mx2t", "mn2t"), (100, 400)),
     **dict.fromkeys(("msl", "sp"), (2e4, 1.2e5)),
     "q": (-0.01, 0.1),
-    "tp": (-0.01, 5),
+    "tp": (-0.01, 20),
 }
 
 
@@ -81,6 +81,8 @@ def identify(
     if aggregation not in (None, known.aggregation):
         raise TcwError(f"is a {aggregation} over time, which {name} is not. Use the instantaneous field")
     options = {known.units: (1.0, 0.0), **_CONVERSIONS.get(known.units, {})}
+    if known.param == "sdor":
+        options["~"] = (1.0, 0.0)  # as older ecCodes gives its metres
     if not units and _powers(known.units) == _powers("1") and known.param != "q":
         return Conversion(known)
     for option, (scale, offset) in options.items():
@@ -90,14 +92,16 @@ def identify(
     raise UnitsError(f"{found}. Set its `units` attribute to the right one of: {', '.join(options)}")
 
 
-def implausible(field: Variable, minimum: float, maximum: float) -> str | None:
-    """A warning if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
-    low, high = _PLAUSIBLE.get(field.param, (-np.inf, np.inf))
-    if low <= minimum and maximum <= high:
+def implausible(field: Variable, values: NDArray[np.floating], origin: str) -> str | None:
+    """A sentence if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
+    if field.param not in _PLAUSIBLE:
+        return None
+    (low, high), minimum, maximum = _PLAUSIBLE[field.param], np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (minimum < low or maximum > high):
         return None
     return (
-        f"{field.name} runs from {minimum:.6g} to {maximum:.6g}, which is not plausible in {field.units}. "
-        "Check its `units` attribute and its marker of missing values."
+        f"{field.name} in {origin} runs from {minimum:.6g} to {maximum:.6g}, which is not plausible in "
+        f"{field.units}. Check its `units` attribute and its marker of missing values."
     )
 
 

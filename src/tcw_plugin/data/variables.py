@@ -85,6 +85,8 @@ _AT_MOST_ONE = {"tcc", "ci"}
 
 # These mean nothing without a level, except that `z` alone is the surface's geopotential.
 UPPER_AIR = frozenset({"z", "t", "u", "v", "w", "q", "r", "vo", "d"})
+# Parameters that take another name at these heights, in metres.
+AT_HEIGHT = {("t", 2.0): "2t", **{(wind, float(height)): f"{height}{wind}" for wind in "uv" for height in (10, 100)}}
 # Archives repeat these at every time.
 INVARIANT = frozenset({"z", "lsm", "sdor", "slor", "slt", "anor", "isor", "cvh", "cvl", "tvh", "tvl", "cl"})
 
@@ -96,7 +98,7 @@ def canonical_name(text: str) -> str:
         return _ALIASES.get(word, word)
     if match := re.fullmatch(r"(.+?)[ _@-]?(\d+(?:\.\d+)?) ?(?:hpa|mb)?", word):
         param = _ALIASES.get(match[1], match[1])
-        if param in UPPER_AIR or param == "gh":
+        if (param in UPPER_AIR or param == "gh") and float(match[2]):  # z0 is a roughness length
             return join_name(param, float(match[2]))
     return word
 
@@ -106,8 +108,8 @@ def join_name(param: str, level: float | None) -> str:
 
 
 def split_name(name: str) -> tuple[str, float | None]:
-    """The parameter and the pressure level in a canonical name."""
-    match = re.fullmatch(r"(.+)_(\d+(?:\.\d+)?)", name)
+    """The parameter and the pressure level in a canonical name. In `soil_temperature_level_1` there is none."""
+    match = re.fullmatch(r"(.+)(?<!layer)(?<!level)_(\d+(?:\.\d+)?)", name)
     return (match[1], float(match[2])) if match else (name, None)
 
 

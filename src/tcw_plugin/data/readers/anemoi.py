@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, format_time, parse_duration
-from tcw_plugin.data.readers.series import MODEL_LEVELS, TIME_MEANS, UNDATED, Found, Layout, Series, Unusable
+from tcw_plugin.data.readers.series import (
+    MODEL_LEVELS,
+    OTHER_LEVELS,
+    TIME_MEANS,
+    UNDATED,
+    Found,
+    Layout,
+    Series,
+    Unusable,
+)
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError, identify
-from tcw_plugin.data.variables import canonical_name, is_known, split_name, variable
+from tcw_plugin.data.variables import AT_HEIGHT, UPPER_AIR, canonical_name, is_known, split_name, variable
 from tcw_plugin.data.vocabulary import PROCESSES
 from tcw_plugin.grid.grid import Indices
 
@@ -145,15 +154,32 @@ def _copied(load: _Loader, index: int) -> Values:
 
 
 def _identify(label: str, metadata: dict[str, Any]) -> Conversion:
-    param, level = split_name(canonical_name(label))
-    if metadata.get("mars", {}).get("levtype") == "ml":
-        raise TcwError(MODEL_LEVELS)
+    param, level = _param_and_pressure(canonical_name(label), metadata.get("mars", {}))
     if metadata.get("process") not in (None, *PROCESSES):
         raise TcwError(TIME_MEANS)
     # Older stores state no units, and hold ECMWF's.
     assumed = "m" if param in HEIGHTS else variable(param).units if is_known(param) else None
     units = metadata.get("units") or assumed
     return identify(param, level, units, metadata.get("long_name", label), PROCESSES.get(metadata.get("process", "")))
+
+
+def _param_and_pressure(name: str, mars: dict[str, Any]) -> tuple[str, float | None]:
+    """Anemoi puts a level of any kind in the name, as in 2t_2 and sot_1."""
+    param, level = split_name(name)
+    levtype = mars.get("levtype")
+    if levtype == "ml":
+        raise TcwError(MODEL_LEVELS)
+    if level is None or levtype == "pl":
+        return param, level
+    if param not in UPPER_AIR | HEIGHTS:
+        return (param, None) if is_known(param) else (name, None) if levtype else (param, level)
+    if level and (levtype is None or mars.get("param") != param):  # the source had the whole name, as in z_500
+        return param, level
+    if (param, level) in AT_HEIGHT:
+        return AT_HEIGHT[param, level], None
+    if level or param not in {"z", *HEIGHTS}:
+        raise TcwError(OTHER_LEVELS)
+    return param, None
 
 
 def _window(metadata: dict[str, Any], frequency: str | int) -> timedelta:

@@ -15,7 +15,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
 from tcw_plugin.data.readers.cf_axes import find, horizontal, pressures, valid_times
 from tcw_plugin.data.readers.cf_blocks import Blocks
-from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_monthly
+from tcw_plugin.data.readers.cf_identity import array_name, interval_lengths, recognise, refuse_time_means
 from tcw_plugin.data.readers.running_totals import refusing_running_totals
 from tcw_plugin.data.readers.series import OWN_SOURCE, UNDATED, Found, Layout, Series, Unusable, rank
 from tcw_plugin.data.source import Values
@@ -64,7 +64,7 @@ def _array_series(array: Array, attributes: Mapping[str, Any], origin: str) -> I
     others = {dim: size for dim, size in array.sizes.items() if dim not in (*plane.dims, *time_sizes)}
     _refuse_unknown_dimensions(others, [levels, members, expver])
     times = UNDATED if valid is None else valid.values.ravel().astype("datetime64[s]")
-    refuse_monthly(times)
+    refuse_time_means(times, str(attributes.get("history")))
     blocks = Blocks(array, plane.dims, tuple(time_sizes), origin)
     by_time = bool(array.chunks) and all(array.chunks.get(dim, 1) == 1 for dim in time_sizes)
     positions = np.arange(len(times))

@@ -9,15 +9,9 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, parse_duration
 from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
 from tcw_plugin.data.readers.cf_axes import dates, durations, find
-from tcw_plugin.data.readers.series import TIME_MEANS
+from tcw_plugin.data.readers.series import SPREAD, TIME_MEANS
 from tcw_plugin.data.units import HEIGHTS, Conversion, identify
-from tcw_plugin.data.variables import (
-    UPPER_AIR,
-    Aggregation,
-    canonical_name,
-    is_known,
-    split_name,
-)
+from tcw_plugin.data.variables import AT_HEIGHT, UPPER_AIR, Aggregation, canonical_name, is_known, split_name
 from tcw_plugin.grid.grid import Grid
 
 _WINDOW_IN_NAME = re.compile(r"(tp|cp|total_precipitation|mx2t|mn2t)_?(\d+)(?:h|hr)?", re.IGNORECASE)
@@ -25,17 +19,21 @@ _METHODS: dict[str, Aggregation] = {
     "sum": "sum", "accum": "sum", "maximum": "max", "max": "max", "minimum": "min", "min": "min",
 }  # fmt: skip
 # grib_to_netcdf gives ERA5's accumulations no mark but their name.
-_ERA5_ACCUMULATIONS = {"lsp", "e", "pev", "ro", "sro", "ssro", "ssr", "str", "tsr", "ttr", "sshf", "slhf", "fdir"}
-_AT_HEIGHT = {("t", 2): "2t", **{(wind, height): f"{height}{wind}" for wind in "uv" for height in (10, 100)}}
+_ERA5_ACCUMULATIONS = {
+    *("lsp", "lspf", "csf", "lsf", "e", "pev", "es", "smlt", "ro", "sro", "ssro", "vimd", "sshf", "slhf"),
+    *("ssr", "str", "tsr", "ttr", "ssrc", "strc", "tsrc", "ttrc", "ssrdc", "strdc", "fdir", "cdir", "uvb"),
+    *("ewss", "nsss", "lgws", "mgws", "bld", "gwd"),
+}
 _SURFACE_NAMES = {"geopotential_at_surface", "surface_geopotential", "orog", "orography", "surface_altitude"}
 
 
 def array_name(array: Array) -> str:
     """The first of the array's name and naming attributes that tcw knows, or else its short name."""
-    own = array.name
+    own, short = array.name, array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
+    if short and own == array.attrs.get("GRIB_cfVarName"):
+        return canonical_name(str(short))  # cfgrib's r2 and u200 are at heights, not at pressures
     if windowed := _WINDOW_IN_NAME.fullmatch(own):
         own = windowed[1]
-    short = array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
     for label in (own, short, array.attrs.get("standard_name")):
         name = canonical_name(str(label))
         if is_known(name) or split_name(name)[0] in HEIGHTS:
@@ -45,6 +43,8 @@ def array_name(array: Array) -> str:
 
 def recognise(array: Array, level: float | None, is_scalar_level: bool) -> Conversion:
     """`level` comes from a coordinate. A scalar one clings to every variable of a dataset, wanted or not."""
+    if array.attrs.get("GRIB_dataType") == "es":
+        raise TcwError(SPREAD)
     param, named_level = split_name(array_name(array))
     height = find(array, "height")
     at_surface = array.name.lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
@@ -53,7 +53,7 @@ def recognise(array: Array, level: float | None, is_scalar_level: bool) -> Conve
         level = None
     level = named_level if level is None else level
     if level is None and height is not None and height.values.size == 1:
-        param = _AT_HEIGHT.get((param, height.values.item()), param)
+        param = AT_HEIGHT.get((param, height.values.item()), param)
     if level is None and param in UPPER_AIR - {"z"}:
         raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
     units = array.attrs.get("units")
@@ -71,10 +71,11 @@ def _aggregation(array: Array, param: str) -> Aggregation | None:
     return "sum" if param in _ERA5_ACCUMULATIONS else _METHODS.get(method)
 
 
-def refuse_monthly(times: Times) -> None:
-    """Older files of monthly means show it only by their dates."""
+def refuse_time_means(times: Times, history: str) -> None:
+    """Older files of monthly means show it only by their dates, and the CDS's daily statistics by their history."""
     months = times.astype("datetime64[M]")
-    if (months == times.astype("datetime64[D]")).all() and len(np.unique(months)) > 2:
+    is_monthly = (months == times.astype("datetime64[D]")).all() and len(np.unique(months)) > 2
+    if is_monthly or "daily_reduce(" in history:
         raise TcwError(TIME_MEANS)
 
 

@@ -75,7 +75,7 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
     for (header, layout), flat in rows.items():
         table = np.array(flat).reshape(-1, 4)
         starts, times = table[:, :2].T.view("datetime64[s]")
-        decoder = _Decoder(path, origin, layout, header.conversion, table[:, 2:])
+        decoder = _Decoder(path.absolute(), origin, layout, header.conversion, table[:, 2:])
         variable = header.conversion.variable
         yield Series(
             variable,

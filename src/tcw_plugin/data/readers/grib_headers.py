@@ -7,9 +7,9 @@ from typing import Any
 import eccodes
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.readers.series import MODEL_LEVELS, OWN_BACKGROUND_PROCESS, TIME_MEANS, rank
+from tcw_plugin.data.readers.series import MODEL_LEVELS, OTHER_LEVELS, OWN_BACKGROUND_PROCESS, SPREAD, TIME_MEANS, rank
 from tcw_plugin.data.units import HEIGHTS, Conversion, identify
-from tcw_plugin.data.variables import UPPER_AIR, Aggregation, canonical_name, join_name
+from tcw_plugin.data.variables import AT_HEIGHT, UPPER_AIR, Aggregation, canonical_name, join_name
 
 STEP_TYPES: dict[str, Aggregation | None] = {"instant": None, "accum": "sum", "max": "max", "min": "min"}
 _MONTHLY_STREAMS = {"moda", "mnth", "edmo", "edmm", "wamo", "wamd", "msmm"}
@@ -23,10 +23,9 @@ _LAYER_PARAMS = {"lcc", "mcc", "hcc", *(f"{soil}{n}" for soil in ("stl", "swvl")
 # Parameters that other centres name by their level type.
 _BY_LEVEL = {
     ("t", "surface", 0): "skt",
-    ("t", "heightAboveGround", 2): "2t",
     ("pres", "surface", 0): "sp",
     ("pres", "meanSea", 0): "msl",
-    **{(wind, "heightAboveGround", height): f"{height}{wind}" for wind in "uv" for height in (10, 100)},
+    **{(param, "heightAboveGround", height): name for (param, height), name in AT_HEIGHT.items()},
 }
 
 
@@ -56,6 +55,8 @@ def read_header(handle: int, reference: datetime) -> Header:
     step_type = _get(handle, "stepType")
     if step_type not in STEP_TYPES or _get(handle, "stream") in _MONTHLY_STREAMS:
         raise TcwError(TIME_MEANS)
+    if _get(handle, "dataType") == "es":
+        raise TcwError(SPREAD)
     param, level = _param(handle), _pressure(handle)
     conversion = identify(param, level, _get(handle, "units"), _get(handle, "name"), STEP_TYPES[step_type])
     day, clock = _get(handle, "validityDate", int), _get(handle, "validityTime", int)
@@ -88,7 +89,7 @@ def _param(handle: int) -> str:
     else:
         usable = level_type in _SINGLE_LEVELS
     if not usable:
-        raise TcwError("is neither on a pressure level nor a single-level field. Request one of those")
+        raise TcwError(OTHER_LEVELS)
     return param
 
 

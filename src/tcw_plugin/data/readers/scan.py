@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -13,7 +14,7 @@ from urllib.parse import urlsplit
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import progress_bar
 from tcw_plugin.data.readers.earthkit import fetch
-from tcw_plugin.data.readers.locations import Input, container, data_under, is_dataset
+from tcw_plugin.data.readers.locations import Input, container, data_under, fingerprint, is_dataset
 from tcw_plugin.data.readers.series import Found
 
 
@@ -68,7 +69,14 @@ def _read_zarr(location: str) -> list[Found]:
 
 
 def _read_zip(path: Path, origin: str) -> Iterator[Found]:
-    # It lasts as long as the process, since values are read long after the headers.
+    folder = _unpacked(path, origin, fingerprint(path))
+    for member in data_under(folder):
+        yield from _read_path(member, f"{origin} ({member.relative_to(folder)})")
+
+
+@cache
+def _unpacked(path: Path, origin: str, _state: str) -> Path:
+    """The folder lasts as long as the process, since values are read long after the headers."""
     folder = Path(tempfile.mkdtemp(prefix="tcw-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
@@ -78,8 +86,7 @@ def _read_zip(path: Path, origin: str) -> Iterator[Found]:
             archive.extractall(folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise TcwError(f"{origin} is cut off or damaged ({error}). Download it again.") from None
-    for member in data_under(folder):
-        yield from _read_path(member, f"{origin} ({member.relative_to(folder)})")
+    return folder
 
 
 def _read_request(request: dict[str, Any]) -> Iterator[Found]:

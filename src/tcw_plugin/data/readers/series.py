@@ -20,8 +20,10 @@ MODEL_LEVELS = (
     "is on model levels. Request pressure levels (the CDS dataset reanalysis-era5-pressure-levels), "
     "or convert with `cdo ml2pl`"
 )
+OTHER_LEVELS = "is neither on a pressure level nor a single-level field. Request one of those"
+SPREAD = "is an ensemble's spread, not a state. Request the product type `reanalysis`"
 TIME_MEANS = (
-    "holds monthly means or other means over time, not states. Request hourly data "
+    "holds monthly means or other statistics over time, not states. Request hourly data "
     "(the CDS datasets reanalysis-era5-single-levels and reanalysis-era5-pressure-levels)"
 )
 

@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.files import parent_folders
 
 
 def _workplace(path: Path) -> Path:
@@ -25,16 +26,14 @@ def restore_replaced(path: Path) -> None:
 def resumable_output(path: Path, job: str) -> Iterator[Path]:
     """Yield the folder to build in. It keeps what an interrupted run of the same `job` left there."""
     workplace = _workplace(path)
-    new_folders = [folder for folder in path.parents if not folder.exists()]
     try:
-        workplace.mkdir(parents=True, exist_ok=True)
-        with FileLock(workplace / "lock", timeout=0):
+        with parent_folders(workplace / "lock"), FileLock(workplace / "lock", timeout=0):
             draft = _claim(workplace, job)
             try:
                 yield draft
             except TcwError as error:
-                # Bad input has to change, and then the work is void. A failed disk or network need not.
-                if not isinstance(error.__cause__, OSError):
+                # Refused input has to change, and then the work is void. A read that failed may succeed later.
+                if error.__cause__ is None:
                     shutil.rmtree(workplace, ignore_errors=True)
                 raise
             if path.exists():
@@ -47,10 +46,6 @@ def resumable_output(path: Path, job: str) -> Iterator[Path]:
         raise TcwError(
             f"Could not write {path}: {error.strerror or error}. Mend that and run the same command to go on."
         ) from error
-    finally:
-        for folder in new_folders:
-            with suppress(OSError):  # it holds the store or the draft
-                folder.rmdir()
 
 
 def _claim(workplace: Path, job: str) -> Path:

@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.times import Times, format_duration, format_time
+from tcw_plugin.base.times import ZERO, Times, format_duration, format_time
 from tcw_plugin.data.catalogue import Catalogue
 from tcw_plugin.data.memory import read_into
 from tcw_plugin.data.store.chunks import Moments, chunk_path, dates_per_chunk, load_chunk, save_chunk
 from tcw_plugin.data.store.draft import resumable_output
-from tcw_plugin.data.store.metadata import Contents, write_metadata
+from tcw_plugin.data.store.metadata import Contents, read_contents, write_metadata
 from tcw_plugin.data.timeline import gaps
-from tcw_plugin.data.units import implausible
 
 MOST_DATES = 2_000_000
 _WORKING_BYTES = 1200 * 2**20
@@ -42,6 +41,8 @@ def write_store(
     with resumable_output(path, job) as draft, progress_bar() as bar:
         moments = None
         if old is not None:
+            if len(read_contents(path).dates) != kept:
+                raise TcwError(f"Another process has added to {path} meanwhile. Run the command again.")
             present[:kept], moments = old.present, old.moments
             _link_chunks(path, draft, [n for n in range(-(-kept // per_chunk)) if n != numbers[0]])
         if done := sum(chunk_path(draft, number).exists() for number in numbers):
@@ -130,9 +131,8 @@ def _review(source: Catalogue, contents: Contents) -> None:
     moments = contents.moments
     if empty := [name for name, count in zip(contents.names, moments.count, strict=True) if not count]:
         raise TcwError(f"{listing(empty)} has no values at any time. Choose other variables with --variables.")
-    for name, low, high in zip(contents.names, moments.minimum, moments.maximum, strict=True):
-        if doubt := implausible(source.variables[name], low, high):
-            log.warning(doubt)
     instants = [not variable.aggregation for variable in source.variables.values()]
-    if holes := gaps(contents.dates[contents.present[:, instants].all(axis=1)], contents.frequency):
+    dates, step = contents.dates, np.timedelta64(contents.frequency or ZERO, "s")
+    held = np.r_[dates[0] - step, dates[contents.present[:, instants].all(axis=1)], dates[-1] + step]
+    if holes := gaps(held, contents.frequency):
         log.warning(f"The data have gaps, which no sample will cross: {listing(holes, most=5)}.")

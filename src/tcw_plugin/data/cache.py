@@ -1,0 +1,87 @@
+"""The stores that training prepares for itself, and their removal."""
+
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from threading import Thread
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import log
+from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.preparing import job_name, write_new
+from tcw_plugin.data.readers.locations import Input, is_dataset
+from tcw_plugin.data.readers.scan import scan
+from tcw_plugin.data.selection import Selection
+
+_LATEST_KEPT = 3
+_IDLE_SECONDS = 24 * 3600
+_MARKING_SECONDS = 600
+# Entries made from local files, and their drafts. The folder may hold other things too.
+_REMOVABLE = re.compile(r"\.?([0-9a-f]{32})\.zarr(?:\.partial)?")
+
+
+def cached_store(locations: list[Input], selection: Selection) -> Path | Catalogue:
+    """The cache's entry for these inputs, made if need be; or the inputs themselves, if they need none."""
+    if any(map(is_dataset, locations)):  # nothing tells whether it is the same as last time
+        return Catalogue(scan(locations), selection)
+    source = None
+    if any(isinstance(item, Path) and item.is_dir() for item in locations):
+        source = Catalogue(scan(locations), selection)
+        if source.is_random_access:
+            return source
+    folder = Path(os.environ.get("TCW_CACHE") or user_cache_path("tcw")).expanduser()
+    job = job_name(locations, selection)
+    is_local = all(isinstance(item, Path) for item in locations)
+    path = folder / (f"{job}.zarr" if is_local else f"download-{job}.zarr")
+    if not path.exists():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / f"{job}.lock"):  # one process prepares, and the others wait
+                if not path.exists():
+                    source = source or Catalogue(scan(locations), selection)
+                    _remove_idle(folder)
+                    log.info(f"Preparing the data in {path}, once.")
+                    write_new(source, selection, path, job)
+        except OSError as error:
+            raise TcwError(f"Could not use the cache {folder}: {error.strerror}. Set TCW_CACHE to another.") from error
+    _mark_used(path)
+    return path
+
+
+@cache
+def keep_while_running(entry: Path) -> None:
+    """By marking it used again and again, which unlike a lock works between the machines of any cluster."""
+
+    def mark() -> None:
+        while True:
+            time.sleep(_MARKING_SECONDS)
+            _mark_used(entry)
+
+    Thread(target=mark, daemon=True).start()
+
+
+def _mark_used(entry: Path) -> None:
+    with suppress(OSError):  # a read-only cache
+        os.utime(entry)
+
+
+def _remove_idle(folder: Path) -> None:
+    entries = []
+    for path in folder.iterdir():
+        with suppress(OSError):  # another process removed it
+            if name := _REMOVABLE.fullmatch(path.name):
+                entries.append((path.stat().st_mtime, path, name[1]))
+    for used, path, job in sorted(entries, reverse=True)[_LATEST_KEPT:]:
+        if time.time() - used > _IDLE_SECONDS:
+            lock = folder / f"{job}.lock"
+            with suppress(OSError), FileLock(lock, timeout=0):  # held while the entry is being prepared
+                # Under a draft's name, a part that a kill leaves cannot pass for the whole.
+                shutil.rmtree(path.rename(folder / f".{job}.zarr.partial"))
+                lock.unlink()
