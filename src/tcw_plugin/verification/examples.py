@@ -39,16 +39,20 @@ class Example:
 
 
 class Examples:
-    """The first forecast that can be scored, so that nobody chose it for its looks."""
+    """The earliest forecast that can be scored, so that nobody chose it for its looks.
 
-    def __init__(self, variables: Sequence[str], leads: Sequence[timedelta]) -> None:
+    The `first` start gives way to any other, because it often lacks a previous state.
+    """
+
+    def __init__(self, variables: Sequence[str], leads: Sequence[timedelta], first: datetime) -> None:
         self._rows = {name: variables.index(name) for name in headline_variables(variables)}
-        self.leads = leads
+        self.leads, self._first = leads, first
         self.found: dict[str, dict[timedelta, Example]] = {name: {} for name in self._rows}
 
     def add(self, case: Case) -> None:
         for name, row in self._rows.items():
-            if case.lead not in self.leads or case.lead in self.found[name]:
+            held = self.found[name].get(case.lead)
+            if case.lead not in self.leads or (held and held.start != self._first):
                 continue
             anomalies = (
                 torch.cat([case.truth[:, None, row], case.members[:, :, row]], 1) - case.climatology[:, None, row]
@@ -57,4 +61,5 @@ class Examples:
                 if np.isfinite(truth).any():
                     member = members[0].copy() if len(members) > 1 else None
                     self.found[name][case.lead] = Example(start, truth.copy(), np.mean(members, 0), member)
-                    break
+                    if start != self._first:
+                        break

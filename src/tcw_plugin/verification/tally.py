@@ -34,7 +34,7 @@ class Tally:
         self.scores = Scores(grid, variables, leads, region_areas(grid), Blocks.covering(starts))
         self.ranks = RankHistograms(grid, len(variables), leads, members) if members and members > 1 else None
         self.spectra = Spectra(transform, len(variables), shown) if transform else None
-        self.examples = Examples(variables, shown if transform else ())
+        self.examples = Examples(variables, shown if transform else (), starts[0])
 
     @property
     def sums(self) -> list[Tensor]:

@@ -60,15 +60,15 @@ class Chart:
         return " ".join(f"{a:g},{b:g}" for a, b in zip(self.across(x), self.up(y), strict=True) if np.isfinite(b))
 
 
-def value_axis(lines: Sequence[Line], *held: float, whole_powers: bool = False) -> Axis:
-    """Round ticks around these lines and the values `held`. With `whole_powers`, the values are logarithms."""
+def value_axis(lines: Sequence[Line], *held: float, base: int | None = None) -> Axis:
+    """Round ticks around these lines and the values `held`. With a `base`, the values are logarithms."""
     bands = [end for line in lines for interval in line.band for end in interval or ()]
     values = np.concatenate([np.asarray(line.y, float) for line in lines] + [np.array([*held, *bands])])
     values = values[np.isfinite(values)]
     low, high = (values.min(), values.max()) if len(values) else (0, 1)
-    locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole_powers)
+    locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool(base))
     ticks = locator.tick_values(low, high if high > low else low + 1)
-    return Axis([(tick, f"{10**tick:.3g}" if whole_powers else f"{tick + 0:.6g}") for tick in ticks])
+    return Axis([(tick, f"{base**tick:.4g}" if base else f"{tick + 0:.6g}") for tick in ticks])
 
 
 def lead_axis(last_hours: float) -> Axis:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tcw_plugin.output.plots.styles import Style
 from tcw_plugin.output.report.charts import Axis, Chart, Line, lead_axis, value_axis, wavelength_axis
+from tcw_plugin.output.report.scorecards import shown_score
 from tcw_plugin.verification.summary import USEFUL_ACC, Row
 
 Entries = Sequence[Mapping[str, Any]]
@@ -52,44 +53,58 @@ def score_charts(entries: Entries, name: str, style: Style) -> list[Chart]:
 def _score_line(rows: Sequence[Row], key: str, forecaster: str, style: str, scale: float) -> Line:
     # Several bands would only muddy each other; the comparison has intervals of its own.
     intervals = [row["intervals"][key] for row in rows if forecaster == "model" and "change" not in row]
-    values = np.array([row[key][forecaster] for row in rows], float) * scale
+    values = np.array([shown_score(row, key, forecaster) for row in rows], float) * scale
     band = [each and [end * scale for end in each] for each in intervals]
     return Line(f"{style} dots" if forecaster == "model" else style, [row["lead_hours"] for row in rows], values, band)
 
 
 def spectrum_charts(entries: Entries, name: str, style: Style, leads: Sequence[str]) -> list[Chart]:
-    """The power at the first of these leads, then its ratio to the truth's at each."""
-    kilometres = np.array(entries[0]["wavelengths_km"])
-    kept = np.unique(np.geomspace(1, len(kilometres), _SPECTRUM_POINTS).round().astype(int)) - 1
-    x, axis = np.log10(kilometres[kept]), wavelength_axis(kilometres.tolist())
-    charts: list[Chart] = []
-    for lead in leads:
-        found = _at(entries, "spectra", name, lead)
-        if not found:
-            continue
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if not charts:
-                powers = [("truth", found[-1][1]["truth"]), *((tint, row["forecast"]) for tint, row in found)]
-                lines = [Line(tint, x, np.log10(np.take(power, kept) * style.scale**2)) for tint, power in powers]
-                title = f"Anomaly power at {lead}, ({style.units})²"
-                charts.append(Chart(title, axis, value_axis(lines, whole_powers=True), lines))
-            lines = [Line(tint, x, np.divide(row["forecast"], row["truth"])[kept]) for tint, row in found]
-        charts.append(Chart(f"Power / truth's at {lead}", axis, value_axis(lines, 0, 1), lines, 1))
-    return charts
+    """The power at the first of these leads, then its ratio to the truth's at each, all on one scale."""
+    found = {lead: rows for lead in leads if (rows := _at(entries, "spectra", name, lead))}
+    if not found:
+        return []
+    kilometres = entries[0]["wavelengths_km"]
+    edges = np.unique(np.geomspace(1, len(kilometres) + 1, _SPECTRUM_POINTS).round().astype(int)) - 1
+
+    def logarithm(values: Sequence[float]) -> np.ndarray:
+        """Of means over bands of wavenumbers, so that no peak is skipped."""
+        means = np.add.reduceat(values, edges[:-1]) / np.diff(edges)
+        return np.log10(np.where(means > 0, means, np.nan))
+
+    x, axis = logarithm(kilometres), wavelength_axis(kilometres)
+    lead, rows = next(iter(found.items()))
+    powers = [("truth", rows[-1][1]["truth"]), *((tint, row["forecast"]) for tint, row in rows)]
+    lines = [Line(tint, x, logarithm(power) + 2 * np.log10(style.scale)) for tint, power in powers]
+    absolute = Chart(f"Anomaly power at {lead}, ({style.units})²", axis, value_axis(lines, base=10), lines)
+    ratios = {
+        f"Power / truth's at {lead}": [
+            Line(tint, x, (logarithm(row["forecast"]) - logarithm(row["truth"])) / np.log10(2)) for tint, row in rows
+        ]
+        for lead, rows in found.items()
+    }
+    return [absolute, *_on_one_scale(ratios, axis, held=(-1, 1), guide=0, base=2)]
 
 
 def rank_charts(entries: Entries, name: str, leads: Sequence[str]) -> list[Chart]:
     """Heights are against a flat histogram's, so that ensembles of any size can share a chart."""
-    charts = []
-    for lead in leads:
-        lines = []
-        for tint, row in _at(entries, "rank_histograms", name, lead):
-            ranks = len(row["shares"])
-            edges, heights = np.linspace(0, 1, ranks + 1).repeat(2), np.repeat(row["shares"], 2) * ranks
-            lines.append(Line(f"{tint} bars", edges, np.r_[0, heights, 0]))
-        if lines:
-            charts.append(Chart(f"Rank histogram at {lead}", _RANK_AXIS, value_axis(lines, 0, 1.5), lines, 1))
-    return charts
+
+    def bars(tint: str, shares: Sequence[float]) -> Line:
+        edges, heights = np.linspace(0, 1, len(shares) + 1).repeat(2), np.repeat(shares, 2) * len(shares)
+        return Line(f"{tint} bars", edges, np.r_[0, heights, 0])
+
+    histograms = {
+        f"Rank histogram at {lead}": [bars(tint, row["shares"]) for tint, row in rows]
+        for lead in leads
+        if (rows := _at(entries, "rank_histograms", name, lead))
+    }
+    return _on_one_scale(histograms, _RANK_AXIS, held=(0, 1.5), guide=1)
+
+
+def _on_one_scale(
+    charts: Mapping[str, Sequence[Line]], x: Axis, held: Sequence[float], guide: float, base: int | None = None
+) -> list[Chart]:
+    y = value_axis([line for lines in charts.values() for line in lines], *held, base=base)
+    return [Chart(title, x, y, lines, guide) for title, lines in charts.items()]
 
 
 def _at(entries: Entries, key: str, name: str, lead: str) -> list[tuple[str, Row]]:

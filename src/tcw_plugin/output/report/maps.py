@@ -45,6 +45,7 @@ def anomaly_maps(examples: Mapping[timedelta, Example], grid: Grid, style: Style
                 bands = fill(axes, canvas, style.shown(values), style, levels)
                 axes.set_title(title + " (simulated)" * simulated, fontsize=10)
                 axes.title.set_visible(axes in table[0])
+                axes.locator_params("x", prune="upper")  # or it would run into the next map's first
                 axes.label_outer(remove_inner_ticks=True)
         bar = figure.add_axes((0.2, 0.48 / height, 0.6, 0.13 / height))
         figure.colorbar(bands, bar, location="bottom", label=style.units, ticks=bands.levels, format="%g")

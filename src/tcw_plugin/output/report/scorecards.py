@@ -30,9 +30,18 @@ def cells(rows: Sequence[Row], leads: Sequence[str], cell: Callable[[Row], Cell]
     return [cell(by_lead[lead]) if lead in by_lead else Cell() for lead in leads]
 
 
+def shown_score(row: Row, key: str, forecaster: str) -> float | None:
+    """A baseline's CRPS is its absolute error, which an ensemble without any skill would beat by its spread alone.
+
+    So it is shown as that of a reliable ensemble around the baseline, if its errors are normal.
+    """
+    value = row[key][forecaster]
+    return value / 2**0.5 if value and key == "crps" and forecaster != "model" else value
+
+
 def error_cell(row: Row, key: str, scale: float) -> Cell:
     """Shaded by the gain on the better baseline."""
-    model, *baselines = row[key].values()
+    model, *baselines = (shown_score(row, key, forecaster) for forecaster in row[key])
     best = min((value for value in baselines if value is not None), default=None)
     shade = _shade(model / best - 1, (0.02, 0.15, 0.4)) if best and model is not None else ""
     return Cell(number(model, scale), shade)
