@@ -48,6 +48,17 @@ def test_an_ensembles_scores_are_those_of_the_forecast_that_a_user_gets(run, sim
     assert result["simulated"] and "spectra" not in result
 
 
+def test_the_validation_periods_first_start_has_its_previous_state_as_any_forecast_has(run, simulated):
+    by_default = evaluate(run, simulated, leads="6h")
+    named = evaluate(run, simulated, leads="6h", start=by_default["first_start"])
+    assert by_default["scores"] == named["scores"]
+
+
+def test_starts_without_a_previous_state_are_counted(run, simulated):
+    options = {"end": "2020-01-01", "leads": "6h", "allow_training_period": True}
+    assert "from one state alone at 1 of 4 starts" in " ".join(evaluate(run, simulated, **options)["notes"])
+
+
 def test_a_written_forecast_scores_like_its_run_on_the_starts_that_they_share(run, simulated, starts, tmp_path):
     (file,) = load(run).stream(simulated, "24h", date=starts[:2], every="12h").write(tmp_path / "forecast.grib")
     result = evaluate(run, simulated, compare=file)

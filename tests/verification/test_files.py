@@ -142,3 +142,15 @@ def test_a_change_comes_from_the_same_weather_so_its_interval_is_narrow(analyses
     assert low < 0.5 * np.sqrt(np.mean(np.square([*errors.values()]))) < high / 3
     change = result["compared"][0]["scores"][0]["change"]["rmse"]
     assert [change["value"], *change["interval"]] == pytest.approx([-0.1] * 3, abs=1e-3)
+
+
+def test_extremes_over_different_steps_are_not_compared(tmp_path):
+    def forecast(name, windows):
+        keys = {"productDefinitionTemplateNumber": 8, "typeOfLevel": "heightAboveGround", "level": 2, "stepType": "max"}
+        return written(tmp_path / name, *(message(START, h, 280, window=w, **keys) for h, w in windows.items()))
+
+    short, long = forecast("short.grib", {6: 6, 12: 6}), forecast("long.grib", {6: 6, 12: 12})
+    result = evaluate(short, forecast("truth.grib", {6: 6, 12: 6}), compare=[long])
+    for entry in (result, *result["compared"]):
+        assert [(row["variable"], row["lead"]) for row in entry["scores"]] == [("mx2t", "6h")]
+    assert "mx2t at 12h" in result["notes"][0]

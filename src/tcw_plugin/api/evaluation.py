@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import DurationLike, Period, TimeLike, format_time
-from tcw_plugin.data.opening import open_source
+from tcw_plugin.data.opening import source_opener
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.harmonics import PowerSpectrum
 from tcw_plugin.output.staging import refuse_unwritable, staged_outputs
@@ -62,7 +60,7 @@ def evaluate(
     )
     climate = None if climatology is None else parse_period(climatology)
 
-    open_data = cache(lambda selection: open_source(as_list(data), replace(selection, member=member)))
+    open_data = source_opener(as_list(data), member)
     contenders = enter([run, *as_list(compare)], open_data, steps, members, seed)
     rules = set_rules(contenders, open_data, request)
     reference = choose_reference(contenders, rules, climate, allow_training_period)
@@ -111,7 +109,7 @@ def _result(
     for each, tally in zip(contenders, tallies, strict=True):
         entry = {"name": each.name, "schedule": each.schedule, "members": each.members, **tally.summary(tallies[0])}
         if check_conditioning and isinstance(each, Run):
-            check = entry["conditioning"] = each.conditioning(rules.starts[0])
+            check = entry["conditioning"] = each.conditioning(rules.starts[-1])
             notes += [f"{each.name}: {check['verdict']}"] if check["ignores_dt"] else []
         entries.append(entry)
     return {

@@ -31,6 +31,14 @@ class Contender(ABC):
     def predictions(self, truth: Truth, starts: Sequence[datetime], leads: Sequence[timedelta]) -> Predictions:
         """On the truth's grid and of the truth's variables; NaN for those that it lacks."""
 
+    @abstractmethod
+    def window(self, lead: timedelta) -> timedelta:
+        """The time that its extremes cover at this lead."""
+
+    def caveats(self, starts: Sequence[datetime]) -> Iterable[str]:
+        """What a reader should know of its forecasts from these starts."""
+        return ()
+
     def gaps(self, starts: Sequence[datetime], lead: timedelta) -> Iterable[tuple[datetime, set[str]]]:
         """By start, the variables that it lacks at this lead although it has them from other starts."""
         return ()

@@ -53,6 +53,9 @@ class ForecastFile(Contender):
     def starts(self, period: Period, leads: Sequence[timedelta]) -> Times:
         return period.select(np.array(sorted({start for start, _, _ in self._fields}), "datetime64[s]"))
 
+    def window(self, lead: timedelta) -> timedelta:
+        return self._windows.get(lead, lead)
+
     def gaps(self, starts: Sequence[datetime], lead: timedelta) -> Iterator[tuple[datetime, set[str]]]:
         held = {start: set(self._whole(start, lead)) for start in starts}
         ever = set().union(*held.values())
@@ -72,14 +75,14 @@ class ForecastFile(Contender):
                     for member, parts in enumerate(whole.get(variable.name, ())):
                         combine = COMBINE[variable.aggregation or "sum"]
                         values[0, member, row] = reduce(combine, (load(*part) for part in parts))
-                yield [start], Prediction(lead, self._windows.get(lead, ZERO), torch.from_numpy(values))
+                yield [start], Prediction(lead, self.window(lead), torch.from_numpy(values))
 
     def _whole(self, start: datetime, lead: timedelta) -> dict[str, list[Parts]]:
         """The variables that every member has. Accumulations are put together to run from the start."""
         whole = {}
         for variable in self.variables:
             kind = variable.aggregation
-            span = _span(lead, lead if kind == "sum" else self._windows.get(lead, lead) if kind else ZERO)
+            span = _span(lead, lead if kind == "sum" else self.window(lead) if kind else ZERO)
             members = [
                 _parts(self._fields.get((start, variable.name, n), {}), span, kind == "sum") for n in self._numbers
             ]

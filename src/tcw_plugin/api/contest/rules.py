@@ -1,10 +1,11 @@
 """What all contenders are scored on: one truth, and the same leads and starts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -65,7 +66,12 @@ def set_rules(contenders: Sequence[Contender], open_data: Opener, request: Reque
     leads = [lead for lead in leads if lead not in unscored]
     truth = Truth(source, variables, replace(span, end=times[-1].item()))
     scored = Period(chosen[0], min(chosen[-1] + leads[-1], truth.period.end))
-    notes = [*_withhold(truth, contenders, barred, chosen, leads), *_caveats(contenders, truth, scored, barred)]
+    notes = [
+        *_withhold(truth, contenders, barred, chosen, leads),
+        *_withhold_unlike_extremes(truth, contenders, chosen, leads),
+        *_caveats(contenders, truth, scored, barred),
+        *(note for each in contenders for note in each.caveats(chosen)),
+    ]
     return Rules(truth, chosen, leads, notes)
 
 
@@ -156,6 +162,21 @@ def _withhold(
     return [f"{name} lacks {count} field(s), which are scored for nobody." for name, count in lacking.items() if count]
 
 
+def _withhold_unlike_extremes(
+    truth: Truth, contenders: Sequence[Contender], starts: Sequence[datetime], leads: Sequence[timedelta]
+) -> Iterator[str]:
+    """The maximum of 6 hours is another quantity than that of 24."""
+    for row, variable in enumerate(truth.variables):
+        if variable.aggregation not in ("max", "min"):
+            continue
+        holders = [each for each in contenders if variable.name in names(each.variables)]
+        if unlike := [lead for lead in leads if len({each.window(lead) for each in holders}) > 1]:
+            for start, lead in product(starts, unlike):
+                truth.withhold(start, lead, [row])
+            when = listing(map(format_duration, unlike))
+            yield f"Not scored, as it covers a step of another length in each model: {variable.name} at {when}."
+
+
 def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barred: Sequence[Run]) -> list[str]:
     notes = []
     for each in contenders:
@@ -163,19 +184,14 @@ def _caveats(contenders: Sequence[Contender], truth: Truth, scored: Period, barr
             notes.append(f"Not scored, as the data or the first model lacks them: {listing(left)} of {each.name}.")
         if each.grid != truth.source.grid:
             notes.append(f"{each.name} is regridded from {each.grid}.")
-    extremes = [each.name for each in truth.variables if each.aggregation in ("max", "min")]
-    if extremes and len(contenders) > 1:
-        notes.append(f"Each model's {listing(extremes)} covers its own last step. Compare them only if those agree.")
     runs = [each for each in contenders if isinstance(each, Run)]
-    for run in runs:
-        if forcing := names(run.model.blueprint.roles.forcing):
-            notes.append(f"{run.name} reads the true {listing(forcing)} at every step, which a live forecast cannot.")
     if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
         notes.append(
             f"These dates include the training period of {listing(trained)}: the scores are not forecast skill."
         )
     if tuned := [run.name for run in runs if run.validation.overlaps(scored)]:
         notes.append(
-            f"These dates helped choose the checkpoint and schedule of {listing(tuned)}: the scores flatter a little."
+            f"These dates helped choose the checkpoint, schedule and any ensemble spread of {listing(tuned)}: "
+            "the scores flatter a little."
         )
     return notes

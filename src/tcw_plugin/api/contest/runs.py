@@ -1,6 +1,6 @@
 """A trained model as a contender. Its forecasts are made as they are scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,11 +11,13 @@ from torch import Tensor
 
 from tcw_plugin.api.contest.contender import Contender
 from tcw_plugin.api.forecasting import Model
+from tcw_plugin.base.errors import listing
 from tcw_plugin.base.times import DAY, Period, Times
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.launch import find_lags
 from tcw_plugin.forecasting.plan import Plan, make_plan
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.regrid import regridder
@@ -49,9 +51,25 @@ class Run(Contender):
         return possible_starts(self.model.blueprint, self.source, period, max(leads))
 
     def predictions(self, truth: Truth, starts: Sequence[datetime], leads: Sequence[timedelta]) -> Predictions:
-        own = Truth(self.source, (), truth.period)
+        # As in any forecast, the previous state may lie before the period that is scored.
+        own = Truth(self.source, (), Period(end=truth.period.end))
         for batch, each in model_predictions(self.model.network, own, starts, self._plan(leads), self._ensemble):
             yield batch, replace(each, values=self._aligned(each.values, truth))
+
+    def window(self, lead: timedelta) -> timedelta:
+        mix = self._plan([lead])[lead]
+        return max(mix, key=mix.__getitem__).last
+
+    def caveats(self, starts: Sequence[datetime]) -> Iterator[str]:
+        blueprint = self.model.blueprint
+        if forcing := names(blueprint.roles.forcing):
+            yield f"{self.name} reads the true {listing(forcing)} at every step, which a live forecast cannot."
+        lags = find_lags(blueprint, self.source.times(names(blueprint.roles.prognostic)), starts)
+        if alone := sum(not lag for lag in lags.values()):
+            yield (
+                f"{self.name} forecasts from one state alone at {alone} of {len(starts)} starts: "
+                "the data has none a trained step earlier."
+            )
 
     def conditioning(self, start: datetime) -> dict[str, Any]:
         network = self.model.network
