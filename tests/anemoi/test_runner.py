@@ -22,7 +22,7 @@ from tcw_plugin.output.writing import write_forecast
 runners = pytest.importorskip("anemoi.inference.runners")
 RunConfiguration = pytest.importorskip("anemoi.inference.config.run").RunConfiguration
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*does not have a period set")
+pytestmark = pytest.mark.filterwarnings("error:.*does not have a period set")
 
 PROGNOSTIC = ("2t", "sst", "t_850")
 INPUTS = (*PROGNOSTIC, "skt")  # skt is a forcing
@@ -284,14 +284,16 @@ def test_an_accumulated_forcing_must_cover_the_trained_interval(run, tmp_path):
     assert assert_same_forecast(reference(checkpoint, given, tmp_path / "tcw.grib", "6h"), out) == [0, 6]
 
 
-def test_netcdf_output(exported, source, tmp_path):
+@pytest.mark.parametrize(("kind", "name"), [("netcdf", "out.nc"), ("zarr", "out.zarr")])
+def test_an_array_output_has_one_time_for_each_long_step(exported, source, tmp_path, kind, name):
     import xarray
 
-    given, out = write_input(tmp_path / "in.grib", source), tmp_path / "out.nc"
-    runner(exported, given, None, lead_time=12, output={"netcdf": str(out)}).execute()
-    forecast = tcw_plugin.load(exported.with_suffix(".safetensors"), "cpu").stream(given, "12h", date=DATE)
+    given, out = write_input(tmp_path / "in.grib", source), tmp_path / name
+    runner(exported, given, None, output={kind: str(out)}, runner={"tcw": {"steps": "24h"}}).execute()
+    forecast = tcw_plugin.load(exported.with_suffix(".safetensors"), "cpu").stream(given, "2d", date=DATE, steps="24h")
     last = list(forecast.frames)[-1].values[0]
     with xarray.open_dataset(out, decode_timedelta=False) as written:
+        assert written.time.values.astype("datetime64[s]").tolist() == [DATE + 24 * H * day for day in range(3)]
         np.testing.assert_array_equal([written[each.name][-1] for each in forecast.outline.variables], last)
 
 

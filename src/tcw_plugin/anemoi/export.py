@@ -21,7 +21,7 @@ _WEIGHTS = f"{_ROOT}/tcw/{CHECKPOINT_NAME}"
 
 def export(run: str | Path, out: str | Path, overwrite: bool = False) -> Path:
     """Write a checkpoint for anemoi-inference. This needs no Anemoi package."""
-    out = Path(out)
+    out = Path(out).expanduser()
     if out.suffix != ".ckpt" or out.is_dir():
         raise TcwError(f"{out} cannot be an Anemoi checkpoint. Give --out a file name that ends in .ckpt.")
     refuse_existing(out, overwrite)

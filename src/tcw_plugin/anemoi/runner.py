@@ -1,5 +1,6 @@
 """The runner: Anemoi reads and writes, and tcw's rollout makes the forecast."""
 
+import warnings
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
@@ -46,7 +47,9 @@ class TcwRunner(Runner):
         """Anemoi's run from input to output."""
         # Anemoi would insist on two states, the shortest step apart. `_previous` looks for the earlier one.
         self.checkpoint.multi_dataset_metadata[DATASET].lagged = [ZERO]
-        with without_traceback():
+        with without_traceback(), warnings.catch_warnings():
+            # Untrue, and said at every step: each state's `start_steps` are used.
+            warnings.filterwarnings("ignore", ".*does not have a period set, using previous_step")
             self._plan(self.config.lead_time)  # before any data are fetched
             super().execute()
 
@@ -76,6 +79,8 @@ class TcwRunner(Runner):
             grid_order(state, self._blueprint.grid)
             grib.add_templates(state, roles.diagnostic)
             plan = self._plan(self.config.lead_time)
+            # The Zarr output makes a row for each shortest step in this, and dates unused ones at the start.
+            self.lead_time = (len(plan) - 1) * self._blueprint.timesteps[0]
             grib.require_writable(self.outputs[dataset], state, roles.outputs, plan)
             state[_PREVIOUS] = self._previous(state)
             for lead in sorted(forced_leads(self._blueprint, plan)):
