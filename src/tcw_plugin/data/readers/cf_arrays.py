@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+# HDF5 crashes if two threads use it at once.
+HDF5_LOCK = Lock()
 # Coordinates that files often fail to declare as such.
 COORDINATE_NAMES = frozenset({"latitude", "longitude", "lat", "lon", "valid_time", "expver"})
 

@@ -1,5 +1,6 @@
 """xarray datasets: WeatherBench-style Zarr, and those that a caller passes in."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf import read_arrays
-from tcw_plugin.data.readers.cf_arrays import COORDINATE_NAMES, Array, Coordinate, along
+from tcw_plugin.data.readers.cf_arrays import COORDINATE_NAMES, HDF5_LOCK, Array, Coordinate, along
 from tcw_plugin.data.readers.series import Found
 
 
@@ -58,4 +59,6 @@ def _coordinate(variable: xr.Variable) -> Coordinate:
 
 
 def _read(variable: xr.Variable, window: tuple[slice, ...]) -> NDArray[Any]:
-    return variable[window].values
+    is_zarr = "chunks" in variable.encoding  # any other array may be a NetCDF file's, and not yet loaded
+    with nullcontext() if is_zarr else HDF5_LOCK:
+        return variable[window].values

@@ -70,12 +70,12 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
                     continue
                 kind, lead, window = meaning
                 end = (reference + lead - _EPOCH) // SECOND
-                rows[kind].extend((end - window // SECOND, end, offset, position))
+                rows[kind].extend((end - lead // SECOND, end - window // SECOND, end, offset, position))
     yield from unusable
     for (header, layout), flat in rows.items():
-        table = np.array(flat).reshape(-1, 4)
-        starts, times = table[:, :2].T.view("datetime64[s]")
-        decoder = _Decoder(path.absolute(), origin, layout, header.conversion, table[:, 2:])
+        table = np.array(flat).reshape(-1, 5)
+        references, starts, times = table[:, :3].T.view("datetime64[s]")
+        decoder = _Decoder(path.absolute(), origin, layout, header.conversion, table[:, 3:])
         variable = header.conversion.variable
         yield Series(
             variable,
@@ -89,6 +89,7 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
             rank=header.rank,
             simulated=header.simulated,
             own_forecast=header.own_forecast,
+            references=references,
         )
 
 

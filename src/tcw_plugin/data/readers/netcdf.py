@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import netCDF4
@@ -13,10 +12,8 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.readers.cf import read_arrays
-from tcw_plugin.data.readers.cf_arrays import COORDINATE_NAMES, Array, Coordinate, along
+from tcw_plugin.data.readers.cf_arrays import COORDINATE_NAMES, HDF5_LOCK, Array, Coordinate, along
 from tcw_plugin.data.readers.series import Found
-
-_HDF5_LOCK = Lock()
 
 
 def read_netcdf(path: Path, origin: str) -> list[Found]:
@@ -46,8 +43,8 @@ def _check_classic_length(path: Path) -> None:
 
 @contextmanager
 def _opened(path: Path, memory: memoryview | None = None) -> Iterator[netCDF4.Dataset]:
-    """Only briefly, since HDF5 serves one thread at a time and keeps a cache for each open file."""
-    with _HDF5_LOCK, netCDF4.Dataset(path.absolute(), memory=memory) as file:
+    """Only briefly, since HDF5 keeps a cache for each open file."""
+    with HDF5_LOCK, netCDF4.Dataset(path.absolute(), memory=memory) as file:
         # netCDF4 would also mask by `valid_range`, which packing and changes of units often leave wrong.
         file.set_auto_maskandscale(False)
         file.set_auto_chartostring(False)

@@ -44,6 +44,7 @@ class Series:
     simulated: bool = False
     own_forecast: bool = False  # whether tcw made it
     random_access: bool = False  # whether training can read it where it lies
+    references: Times | None = None  # in GRIB, the start of each field's forecast
 
     @property
     def is_undated(self) -> bool:

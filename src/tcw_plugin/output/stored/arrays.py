@@ -11,8 +11,10 @@ import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import SECOND, ZERO
+from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
 from tcw_plugin.data.readers.cf_axes import find, horizontal
 from tcw_plugin.data.readers.cf_identity import recognise
+from tcw_plugin.data.readers.datasets import arrays_in
 from tcw_plugin.data.readers.series import OWN_SOURCE, Layout
 from tcw_plugin.data.source import Values
 from tcw_plugin.data.units import Conversion
@@ -20,7 +22,8 @@ from tcw_plugin.output.stored.fields import StoredField
 
 
 def fields_in(path: Path) -> Iterator[StoredField]:
-    engine = "zarr" if path.is_dir() else "netcdf4"
+    # Given a name, xarray would import every other backend too.
+    engine = xr.backends.ZarrBackendEntrypoint if path.is_dir() else xr.backends.NetCDF4BackendEntrypoint
     try:
         dataset = xr.open_dataset(path, engine=engine, cache=False, decode_timedelta=True)
     except (OSError, ValueError):
@@ -28,26 +31,23 @@ def fields_in(path: Path) -> Iterator[StoredField]:
     if str(dataset.attrs.get("source")).split()[:1] != [OWN_SOURCE]:
         raise TcwError(f"{path} is not a forecast that tcw wrote. Name the forecast first, the analyses later.")
     with dataset:  # xarray opens it again for each field that is loaded
-        for array in dataset.data_vars.values():
+        for array in arrays_in(dataset):
             yield from _array_fields(array, simulated="simulated" in dataset.attrs)
 
 
-def _array_fields(array: xr.DataArray, simulated: bool) -> Iterator[StoredField]:
+def _array_fields(array: Array, simulated: bool) -> Iterator[StoredField]:
     plane = horizontal(array)
-    if plane is None:
-        return
-    outer = [dim for dim in array.dims if dim not in plane.dims]
+    outer = [dim for dim in array.sizes if dim not in plane.dims]
     sizes = {dim: array.sizes[dim] for dim in outer}
 
-    def spread(coordinate: xr.Variable | None) -> np.ndarray:
+    def spread(coordinate: Coordinate | None) -> np.ndarray:
         """A coordinate's value for each field."""
-        known = xr.Variable((), None) if coordinate is None else coordinate.to_base_variable()
-        return known.set_dims(sizes).values
+        return (coordinate or Coordinate((), np.array(None))).spread(sizes)
 
     starts, leads, members, levels = (spread(find(array, role)) for role in ("time", "lead", "member", "level"))
     if "forecast_reference_time" in array.coords:  # there, the role of "time" goes to the valid time
-        starts = spread(array.forecast_reference_time.variable)
-    windows = spread(array.coords.variables.get("window"))
+        starts = spread(array.coords["forecast_reference_time"])
+    windows = spread(array.coords.get("window"))
     for index in product(*map(range, sizes.values())):
         level = None if levels[index] is None else float(levels[index])
         if level and level not in array.attrs.get("levels", [level]):
@@ -62,7 +62,7 @@ def _array_fields(array: xr.DataArray, simulated: bool) -> Iterator[StoredField]
             _duration((leads if kind == "sum" else windows)[index]) if kind else ZERO,
             None if members[index] is None else int(members[index]),
             simulated,
-            partial(_load, array.variable, index, plane.layout, conversion),
+            partial(_load, array, index, plane.layout, conversion),
         )
 
 
@@ -70,5 +70,5 @@ def _duration(value: np.timedelta64) -> timedelta:
     return float(value / np.timedelta64(1, "s")) * SECOND
 
 
-def _load(array: xr.Variable, index: tuple[int, ...], layout: Layout, conversion: Conversion) -> Values:
-    return layout.arrange(conversion.apply(array[index].values.ravel()))
+def _load(array: Array, index: tuple[int, ...], layout: Layout, conversion: Conversion) -> Values:
+    return layout.arrange(conversion.apply(array.read(tuple(slice(at, at + 1) for at in index)).ravel()))
