@@ -15,6 +15,7 @@ from output.known import HOUR, START, close_to, expected, frames_of, messages, o
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.grib.writer import GribWriter
+from tcw_plugin.output.netcdf import NetcdfWriter
 from tcw_plugin.output.options import OutputOptions
 from tcw_plugin.output.writing import write_forecast
 
@@ -182,6 +183,13 @@ def test_writing_overlaps_the_next_frame(tmp_path, monkeypatch):
 
     monkeypatch.setattr(GribWriter, "append", append_once_computing)
     assert len(messages(*write_forecast(tmp_path / "fc.grib", FOUR_STEPS, frames()))) == 8
+
+
+def test_netcdf_is_written_by_the_thread_that_reads_the_input(tmp_path, monkeypatch):
+    threads, append = [], NetcdfWriter.append
+    monkeypatch.setattr(NetcdfWriter, "append", lambda *given: (threads.append(threading.get_ident()), append(*given)))
+    write(tmp_path / "fc.nc", FOUR_STEPS)
+    assert threads == [threading.get_ident()] * 4
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import netCDF4
 import numpy as np
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 from tcw_plugin.base.times import SECOND
 from tcw_plugin.forecasting.frames import Frame, Outline
@@ -28,8 +27,7 @@ class NetcdfWriter:
         refuse_infinite(self._outline, frame, part.members)
         is_new = not draft.exists()
         try:
-            # The netCDF library is not thread-safe, and the next start may be being read through it.
-            with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(draft, "w" if is_new else "r+") as file:
+            with netCDF4.Dataset(draft, "w" if is_new else "r+") as file:
                 if is_new:
                     self._define(file, part)
                 self._fill(file, part, frame)

@@ -54,8 +54,10 @@ def write_forecast(
                 writer.append(drafts[part.path], part, frame)
             return [drafts[part.path] for part in holding] if frame.values.nbytes > _WORTH_FLUSHING else []
 
-        # The model, the encoder and the disk each work on their own frame.
-        with closing(overlapped(write, as_outlined(outline, frames))) as written:
+        # The model, the encoder and the disk each work on their own frame. But the netCDF library serves only
+        # one thread, and the caller's may be reading the next start through it.
+        threads = 0 if format_of(Path(out)) == "NetCDF" else 1
+        with closing(overlapped(write, as_outlined(outline, frames), threads)) as written:
             for _ in overlapped(flush, written):
                 pass
     if stale := sorted(set(existing(out, outline.starts)) - set(paths)):
