@@ -36,9 +36,11 @@ def launcher() -> "ClusterEnvironment | None":
 
     if by_torchrun:
         return TorchElasticEnvironment()
-    if "SLURM_NTASKS_PER_NODE" not in os.environ:
+    per_node = os.environ.get("SLURM_NTASKS_PER_NODE", "")
+    # A step that takes fewer tasks than its job inherits the job's number per node, which Fabric would believe.
+    if not per_node.isdecimal() or int(per_node) * int(os.environ["SLURM_NNODES"]) != int(os.environ["SLURM_NTASKS"]):
         raise TcwError("tcw needs the same number of tasks on each node. Give SLURM --ntasks-per-node, one per GPU.")
-    os.environ["LOCAL_WORLD_SIZE"] = os.environ["SLURM_NTASKS_PER_NODE"]
+    os.environ["LOCAL_WORLD_SIZE"] = per_node  # as torchrun sets it
     return SLURMEnvironment()
 
 
@@ -46,7 +48,7 @@ def launcher() -> "ClusterEnvironment | None":
 def joined() -> Iterator[None]:
     """Work with the job's other processes, which must all enter this block. Only the first gives notices."""
     global _group
-    if not distributed.is_available() or _group is not None or not (distributed.is_initialized() or _connect()):
+    if _group is not None or not (distributed.is_initialized() or _connect()):
         yield
         return
     level = log.level
