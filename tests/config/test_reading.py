@@ -124,6 +124,11 @@ def test_overrides_ranges_and_weights(read):
     assert config.model.embedding.options.size == 2
 
 
+def test_a_config_without_a_model_stays_so_when_read_again():
+    again = read_config(read_config({"training": {"max_steps": 1}}), ["training.seed=1"])
+    assert (again.model_fields_set, again.training.seed) == ({"training"}, 1)
+
+
 def test_a_shipped_config_can_be_named_from_anywhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert read_config("era5-uk-hourly").data.variables == ("2t",)

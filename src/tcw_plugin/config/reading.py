@@ -24,8 +24,11 @@ def read_config(config: ConfigLike, overrides: Sequence[str] = ()) -> Config:
     if isinstance(config, str | Path):
         origin = str(config)
         document, lines = _read_file(_located(config))
+    elif isinstance(config, Config):
+        # An absent section stays absent: a fine-tuning without `model` takes its parent's.
+        document = config.model_dump(mode="json", include=config.model_fields_set)
     else:
-        document = config.model_dump(mode="json") if isinstance(config, Config) else copy.deepcopy(dict(config))
+        document = copy.deepcopy(dict(config))
     for override in overrides:
         changed = _override(document, override)
         lines = {key: line for key, line in lines.items() if key[: len(changed)] != changed}
