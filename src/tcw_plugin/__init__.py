@@ -11,22 +11,28 @@ if TYPE_CHECKING:
     from tcw_plugin.api.forecasting import Model, load
     from tcw_plugin.api.plotting import plot
     from tcw_plugin.api.training import train
+    from tcw_plugin.output.options import OutputOptions
 
-__all__ = ["Model", "TcwError", "evaluate", "inspect", "load", "plot", "prepare", "train"]
+__all__ = ["Model", "OutputOptions", "TcwError", "evaluate", "inspect", "load", "plot", "prepare", "train"]
 
 # Imported on first use: torch alone takes seconds, and `tcw --help` needs none of it.
 _HOMES = {
-    "Model": "forecasting",
-    "evaluate": "evaluation",
-    "inspect": "data",
-    "load": "forecasting",
-    "plot": "plotting",
-    "prepare": "data",
-    "train": "training",
+    "Model": "api.forecasting",
+    "OutputOptions": "output.options",
+    "evaluate": "api.evaluation",
+    "inspect": "api.data",
+    "load": "api.forecasting",
+    "plot": "api.plotting",
+    "prepare": "api.data",
+    "train": "api.training",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tcw_plugin' has no attribute '{name}'")
-    return getattr(import_module(f"tcw_plugin.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"tcw_plugin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__  # for completion in notebooks

@@ -12,6 +12,7 @@ import yaml
 from tiny import CONFIG, tcw
 
 import tcw_plugin
+from tcw_plugin.api.demo import demo
 
 
 def read_grib(path):
@@ -42,11 +43,13 @@ def test_scores_agree_with_those_computed_from_the_grib(simulated, tmp_path):
 
 
 def test_the_demo_says_that_it_is_simulated_and_leaves_a_picture(tmp_path):
+    (tmp_path / "tcw-demo").mkdir()
     done = tcw("demo", "--set", "training.max_steps=40", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "simulated" in done.stdout
     assert (tmp_path / "tcw-demo/forecast.png").read_bytes().startswith(b"\x89PNG")
     rows = json.loads((tmp_path / "tcw-demo/scores.json").read_text())["scores"]
+    assert not list((tmp_path / "tcw-demo").glob(".*"))
     assert all(row["rmse"]["model"] < row["rmse"]["persistence"] for row in rows if row["lead"] != "72h")
 
 
@@ -143,6 +146,7 @@ def test_earlier_work_is_never_replaced(model, run, simulated, tmp_path):
         lambda: tcw_plugin.evaluate(model, simulated, tmp_path),
         lambda: tcw_plugin.train(CONFIG, simulated, tmp_path),
         lambda: tcw_plugin.train(CONFIG, simulated, run),
+        lambda: demo(tmp_path),
     ]
     for attempt in attempts:
         with pytest.raises(tcw_plugin.TcwError, match="already exists"):
@@ -179,6 +183,14 @@ def test_dates_and_devices_as_python_users_give_them(model, run, analysis):
         assert model.forecast(analysis, "6h", date=dates).start.values.tolist()[1].isoformat() == "2020-01-20T18:00:00"
     with pytest.raises(tcw_plugin.TcwError, match="no device 'gpu'"):
         tcw_plugin.load(run, device="gpu")
+
+
+def test_a_point_is_the_nearest_one_even_west_of_greenwich(model, simulated, caplog):
+    whole = model.forecast(simulated, "12h", members=2)
+    assert "not trained as an ensemble" in caplog.text
+    new_york = model.forecast(simulated, "12h", members=2, variables="t2m", point=(40.7, -74))
+    assert (list(new_york), new_york["2t"].dims, new_york.longitude) == (["2t"], ("lead", "member"), -75)
+    np.testing.assert_array_equal(new_york["2t"], whole["2t"].sel(latitude=45, longitude=285))
 
 
 def test_a_hole_in_the_validation_data_is_refused_before_training(analysis, tmp_path):

@@ -40,8 +40,9 @@ def test_ranks_share_out_the_members_or_dates_of_a_forecast(run, simulated, tmp_
     (alone,) = succeed(*command, tmp_path / "one" / out)
     first, second = succeed(*command, tmp_path / "two" / out, tasks=2, trouble={1: tell_starts})
     assert launched(second) == second_makes
-    assert first.split() == [path.replace("/one/", "/two/") for path in alone.split()]
-    for paths in zip(alone.split(), first.split(), strict=True):
+    alone, first = ([line for line in text.splitlines() if line.endswith(".nc")] for text in (alone, first))
+    assert first == [path.replace("/one/", "/two/") for path in alone]
+    for paths in zip(alone, first, strict=True):
         one, two = (xarray.load_dataset(Path(path)) for path in paths)
         xarray.testing.assert_allclose(one, two, rtol=1e-6, atol=1e-4)
 

@@ -8,14 +8,14 @@ from tcw_plugin.data.roles import names
 
 
 def is_run(path: str | Path) -> bool:
-    path = Path(path)
+    path = Path(path).expanduser()
     return path.suffix == ".safetensors" or any((path / name).is_file() for name in ("model.safetensors", "run.json"))
 
 
 def model_card(run: str | Path) -> dict[str, Any]:
     from tcw_plugin.model.checkpoint import load_checkpoint
 
-    model, card = load_checkpoint(Path(run))
+    model, card = load_checkpoint(Path(run).expanduser())
     blueprint, made = card.blueprint, card.provenance
     return {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),

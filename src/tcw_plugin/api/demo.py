@@ -1,6 +1,7 @@
 """`tcw demo`: the whole product on a simulated atmosphere."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tcw_plugin.api.data import prepare
@@ -8,7 +9,7 @@ from tcw_plugin.api.evaluation import evaluate
 from tcw_plugin.api.forecasting import load
 from tcw_plugin.api.plotting import plot
 from tcw_plugin.api.training import train
-from tcw_plugin.base.files import atomic_output
+from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log
 from tcw_plugin.output.simulated import write_simulation
 
@@ -26,7 +27,12 @@ _CONFIG = {
 
 def demo(out: Path, overrides: tuple[str, ...] = ()) -> dict[str, Any]:
     """Simulate, train, forecast, score and plot in the folder `out`, and return the scores."""
-    with atomic_output(out) as folder:
+    out.mkdir(parents=True, exist_ok=True)
+    if any(not entry.name.startswith(".") for entry in out.iterdir()):
+        raise TcwError(f"{out} already exists, and is not empty. Delete it, or choose another --out.")
+    # Out of sight until all is done, so that a demo that was stopped can be run again.
+    with TemporaryDirectory(".partial", ".", out) as draft:
+        folder = Path(draft)
         log.info("Simulating %d days of a small atmosphere. None of this is real weather.", _DAYS)
         data = write_simulation(folder / "simulated.grib", _DAYS)
         model = load(train(_CONFIG, prepare(data, folder / "simulated.zarr"), folder / "run", overrides))
@@ -34,4 +40,6 @@ def demo(out: Path, overrides: tuple[str, ...] = ()) -> dict[str, Any]:
         (forecast,) = model.stream(data, "3d", date=start, every="6h").write(folder / "forecast.grib")
         scores = evaluate(model, data, folder, leads="6h,24h,72h")
         plot(forecast, folder / PICTURE_NAME, variable="2t", lead="48h", truth=[data])
+        for made in list(folder.iterdir()):
+            made.rename(out / made.name)
     return scores

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
-from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.api.inputs import Inputs, as_list, as_names
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.times import ZERO, DurationLike, TimeLike, format_time, parse_time
+from tcw_plugin.base.times import ZERO, DurationLike, TimeLike, format_duration, format_time, parse_time
 from tcw_plugin.data.opening import Selection, open_source
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
@@ -23,6 +23,7 @@ from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
 from tcw_plugin.forecasting.plan import Plan, accumulates_along_one_path, make_plan, regular_leads
 from tcw_plugin.forecasting.rollout import predict
 from tcw_plugin.forecasting.schedules import PerLead, Schedule, parse_schedule
+from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
 
@@ -30,6 +31,12 @@ if TYPE_CHECKING:
     import xarray
 
 _PERTURBATION = 0.5
+
+
+class InputError(TcwError):
+    """The initial state is absent, incomplete or too old. Unlike other faults, this one may pass by itself."""
+
+    exit_status = 4
 
 
 def load(run: str | Path, device: str | None = None) -> "Model":
@@ -59,6 +66,15 @@ class Forecast:
 
         return to_dataset(self.outline, self.frames, options)
 
+    def _at(self, latitude: float, longitude: float) -> "Forecast":
+        """Only the nearest grid point."""
+        from tcw_plugin.output.plots.meteogram import nearest_point
+
+        grid = self.outline.grid
+        kept = [nearest_point(grid, latitude, longitude)]
+        outline = replace(self.outline, grid=Grid.regular(grid.latitudes[kept], grid.longitudes[kept]))
+        return Forecast(outline, (replace(frame, values=frame.values[..., kept]) for frame in self.frames))
+
 
 class Model:
     def __init__(self, run: Path, device: torch.device) -> None:
@@ -66,6 +82,10 @@ class Model:
         network, self.card = load_checkpoint(run)
         self.network = network.to(device)
         self.blueprint = self.card.blueprint
+
+    def __repr__(self) -> str:
+        outputs, steps = names(self.blueprint.roles.outputs), map(format_duration, self.blueprint.timesteps)
+        return f"<Model {self.path}: {listing(outputs)} on {self.blueprint.grid}, in steps of {listing(steps)}>"
 
     def forecast(
         self,
@@ -77,9 +97,27 @@ class Model:
         steps: str | Schedule | None = None,
         members: int | None = None,
         seed: int = 0,
+        perturbation: float | None = None,
+        member: int | None = None,
+        variables: str | Sequence[str] | None = None,
+        point: tuple[float, float] | None = None,
     ) -> "xarray.Dataset":
-        """The whole forecast in memory. `stream` takes the same arguments, and can write files."""
-        return self.stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed).to_xarray()
+        """The forecast of `stream`, in memory. `variables` and `point` (latitude, longitude) keep only those."""
+        whole = self.stream(
+            source,
+            lead,
+            date=date,
+            every=every,
+            steps=steps,
+            members=members,
+            seed=seed,
+            perturbation=perturbation,
+            member=member,
+        )
+        options = OutputOptions(variables=None if variables is None else as_names(variables))
+        if point is None:
+            return whole.to_xarray(options)
+        return whole._at(*point).to_xarray(options).squeeze(["latitude", "longitude"])
 
     def stream(
         self,
@@ -93,10 +131,12 @@ class Model:
         seed: int = 0,
         perturbation: float | None = None,
         member: int | None = None,
+        max_age: DurationLike | None = None,
         first_member: int = 0,
     ) -> Forecast:
         """A forecast from each `date`, by default the source's latest time. `member` picks one of the source's.
 
+        `max_age` is how long before now the latest start may be.
         With `first_member`, the members are those of a larger ensemble from that number on.
         """
         ensemble = self.ensemble(members, seed, perturbation)
@@ -104,17 +144,31 @@ class Model:
         plan = self.plan(lead, every, steps, ensemble)
         dates = [] if date is None else sorted(set(map(parse_time, as_list(date))))
         roles, grid = self.blueprint.roles, self.blueprint.grid
-        opened = open_source(as_list(source), Selection(names(roles.inputs), grid=grid, member=member))
-        self.require_same_units(opened)
-        times = opened.times(names(roles.prognostic))
-        starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]
-        require_inputs(self.blueprint, opened, starts, plan)
-        lags = find_lags(self.blueprint, times, starts)
+        oldest = None if max_age is None else positive_duration(max_age)
+        try:
+            opened = open_source(as_list(source), Selection(names(roles.inputs), grid=grid, member=member))
+            self.require_same_units(opened)
+            # The latest time of any variable, so that an analysis that has half arrived is not passed over.
+            starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]
+            require_inputs(self.blueprint, opened, starts, plan)
+        except TcwError as error:
+            raise InputError(str(error)) from error
+        if oldest and (now := datetime.now(UTC).replace(tzinfo=None)) - starts[-1] > oldest:
+            raise InputError(
+                f"The latest start, {format_time(starts[-1])}, is more than {format_duration(oldest)} before now "
+                f"({format_time(now)} UTC). Add a newer analysis, or raise --max-age."
+            )
+        lags = find_lags(self.blueprint, opened.times(names(roles.prognostic)), starts)
         if alone := [format_time(start) for start, lag in lags.items() if not lag]:
             log.warning(
                 "Forecasting from one state alone at %s: the input has no state one trained step earlier, "
                 "which would make the forecast better.",
                 listing(alone, 4),
+            )
+        if ensemble and not ensemble.noisy:
+            log.warning(
+                "This model was not trained as an ensemble, so its members differ only by their initial states. "
+                "Their spread is smaller than the error: do not read it as probabilities."
             )
         totals = [each.name for each in roles.outputs if each.aggregation == "sum"]
         if totals and not accumulates_along_one_path(plan, self.blueprint.timesteps):

@@ -1,5 +1,6 @@
-"""One forecast, shared out over the processes of a job."""
+"""The files of `tcw forecast`, written by one process or shared out over those of a job."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -9,8 +10,10 @@ import numpy as np
 
 from tcw_plugin.api.forecasting import Forecast
 from tcw_plugin.base import ranks
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.files import refuse_existing
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import format_duration, format_time
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.options import OutputOptions
 from tcw_plugin.output.parts import split
@@ -18,15 +21,29 @@ from tcw_plugin.output.parts import split
 Stream = Callable[..., Forecast]  # `Model.stream`, with its arguments filled in
 
 
+class AlreadyWrittenError(TcwError):
+    """Every output exists. For a scheduled job that means that there is nothing new, and not that it failed."""
+
+    exit_status = 3
+
+
 def write_shared(stream: Stream, out: str, options: OutputOptions) -> list[Path]:
     """The files that one process would write. Only the first rank is told their names."""
     whole = stream()
-    if ranks.count() == 1:
-        return whole.write(out, options)
     outline = whole.outline
     paths = [part.path for part in split(out, outline)]
-    for path in paths:
-        refuse_existing(path, options.overwrite)
+    try:
+        for path in paths:
+            refuse_existing(path, options.overwrite)
+    except TcwError as error:
+        if all(map(os.path.exists, paths)):
+            raise AlreadyWrittenError(str(error)) from None
+        raise
+    log.info(
+        "Forecasting %s from %s.", format_duration(outline.leads[-1]), listing(map(format_time, outline.starts), 4)
+    )
+    if ranks.count() == 1:
+        return whole.write(out, options)
     ranks.wait()  # so that none takes another's new file for an old one
     # Encoding takes longer than a GPU's step, so it is best if each rank writes files of its own.
     if "{date}" in out and len(outline.starts) >= ranks.count():

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 class TcwError(Exception):
     """A fault in the user's input or surroundings. The message gives the cause and the fix."""
 
+    exit_status = 1
+
 
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, counting those past `most`."""

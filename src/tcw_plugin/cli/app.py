@@ -1,9 +1,12 @@
 """The command's entry point: it gathers the commands, and turns users' mistakes into short messages."""
 
 import logging
+import signal
 import sys
+from contextlib import suppress
+from typing import Annotated
 
-from typer import Typer
+from typer import Exit, Option, Typer
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.cli.bench import bench
@@ -29,10 +32,24 @@ for command in (demo, inspect, prepare, init, train, forecast, evaluate, plot, e
     app.command()(command)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tcw {version('tcw-plugin')}")
+        raise Exit
+
+
+@app.callback()
+def _common(_: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+    pass
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, because a progress bar swaps stderr to keep notices above itself.
-        print(record.getMessage(), file=sys.stderr)
+        with suppress(OSError):  # a full log or a closed terminal must not end a run
+            print(record.getMessage(), file=sys.stderr)
 
 
 def main() -> None:
@@ -40,7 +57,12 @@ def main() -> None:
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
     log.propagate = False
+    # As an exception, so that drafts are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except TcwError as error:
+        log.error("Error: %s", error)
+        sys.exit(error.exit_status)
+    except OSError as error:
         sys.exit(f"Error: {error}")

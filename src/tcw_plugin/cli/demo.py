@@ -10,7 +10,7 @@ from tcw_plugin.output.table import score_table
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")] = Path("tcw-demo"),
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the results.")] = Path("tcw-demo"),
     overrides: Overrides = None,
 ) -> None:
     """Train, forecast, score and plot on a simulated atmosphere."""

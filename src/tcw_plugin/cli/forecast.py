@@ -32,6 +32,9 @@ def forecast(
         Option(metavar="SIZE", help="Of members' initial states, in increments of the shortest step."),
     ] = None,
     member: Member = None,
+    max_age: Annotated[
+        str | None, Option(metavar="DURATION", help="Refuse a start that is longer ago than this, by the clock.")
+    ] = None,
     variables: Annotated[
         str | None,
         Option(metavar="NAMES", help="Write only these, as in msl,t_850,gh. A bare t is all its levels."),
@@ -44,19 +47,23 @@ def forecast(
     bits: Annotated[int, Option(metavar="N", help="GRIB's bits per value.")] = DEFAULTS.bits,
     overwrite: Overwrite = False,
 ) -> None:
-    """Forecast from an initial state to GRIB, NetCDF or Zarr."""
+    """Forecast from an initial state to GRIB, NetCDF or Zarr.
+
+    Exit status 3 means that every output exists already, and 4 that the input is absent, incomplete or too old.
+    """
+    from tcw_plugin.api.forecasting import load
+    from tcw_plugin.api.inputs import as_names
+    from tcw_plugin.api.sharing import write_shared
+    from tcw_plugin.base import ranks
+
     options = OutputOptions(
-        variables=tuple(name.strip() for name in variables.split(",")) if variables else None,
+        variables=as_names(variables) if variables else None,
         area=_parse_area(area) if area else None,
         centre=int(centre) if centre.isdecimal() else centre,
         packing=packing,
         bits=bits,
         overwrite=overwrite,
     )
-    from tcw_plugin.api.forecasting import load
-    from tcw_plugin.api.sharing import write_shared
-    from tcw_plugin.base import ranks
-
     with ranks.joined():
         stream = partial(
             load(run).stream,
@@ -69,6 +76,7 @@ def forecast(
             seed=seed,
             perturbation=perturbation,
             member=member,
+            max_age=max_age,
         )
         for path in write_shared(stream, out, options):
             print(path)

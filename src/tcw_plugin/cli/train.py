@@ -9,7 +9,7 @@ from tcw_plugin.cli.options import Overrides
 
 
 def train(
-    config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML config.")],
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML config, or the name of one that tcw ships.")],
     out: Annotated[Path, Option(metavar="RUN", help="The run folder. An unfinished run there is resumed.")],
     paths: Annotated[
         list[str] | None, Argument(metavar="[PATH]...", help="The data, in place of the config's data.paths.")

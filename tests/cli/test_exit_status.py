@@ -1,0 +1,43 @@
+"""What a scheduled job relies on: the exit status of `tcw forecast`, and what each outcome leaves behind."""
+
+import shutil
+
+import pytest
+from cli.trouble import terminate_after_one_frame
+from training.jobs import job
+
+
+@pytest.fixture
+def forecast(run, simulated, tmp_path):
+    (tmp_path / "inbox").mkdir()
+    shutil.copy(simulated, tmp_path / "inbox")
+
+    def forecast(*options, **given):
+        out = tmp_path / "out/{date}/{step}.grib"
+        ((status, messages),) = job(
+            "forecast", run, tmp_path / "inbox", "--lead", "6h", "--out", out, *options, **given
+        )
+        assert "Traceback" not in messages
+        return status, sorted(path.name for path in tmp_path.glob("out/*/*"))
+
+    return forecast
+
+
+def test_a_finished_forecast_is_told_from_a_partial_or_stale_one(forecast, tmp_path):
+    both = ["000.grib", "006.grib"]
+    assert forecast("--max-age", "36500d") == (0, both)
+    assert forecast() == (3, both)
+    assert forecast("--max-age", "12h") == (4, both)
+    (tmp_path / "out/20200120T18/000.grib").unlink()
+    assert forecast() == (1, ["006.grib"])
+
+
+def test_input_that_has_not_all_arrived_has_its_own_status(forecast, simulated, tmp_path):
+    assert forecast("--date", "2020-01-21") == (4, [])
+    (tmp_path / "inbox" / simulated.name).write_bytes(simulated.read_bytes()[:-100])
+    assert forecast() == (4, [])
+
+
+def test_sigterm_leaves_no_draft(forecast, tmp_path):
+    assert forecast(trouble={0: terminate_after_one_frame}) == (143, [])
+    assert not (tmp_path / "out").exists()
