@@ -14,6 +14,7 @@ from tcw_plugin.grid.grid import Grid
 from tcw_plugin.output.writing import write_forecast
 
 START = datetime(2020, 1, 1)
+TYPICAL = {"2t": 280, "t": 250, "msl": 1e5, "z": 5e4, "q": 1e-3}  # or tcw would doubt their units
 ONE_STEP = [
     "data={}",
     "training={max_steps: 1, batch_size: 1, validations: 1, validation_starts: 1, compile: false}",
@@ -28,8 +29,9 @@ def cell_centres(rows: int, columns: int) -> Grid:
 def write_series(path: Path, grid: Grid, names: Sequence[str], numbers: Sequence[int], hours: int = 6) -> Path:
     """Noise at these multiples of `hours` after START."""
     times, shape = tuple(START + number * hours * HOUR for number in numbers), (1, len(names), grid.size)
-    fields = (1 + np.random.default_rng(number).random(shape, np.float32) for number in numbers)
-    frames = (Frame(time, ZERO, ZERO, values) for time, values in zip(times, fields, strict=True))
+    noise = np.random.default_rng(0)
+    typical = np.array([[TYPICAL.get(variable(name).param, 5)] for name in names], np.float32)
+    frames = (Frame(time, ZERO, ZERO, typical * (1 + 0.01 * noise.random(shape, np.float32))) for time in times)
     return write_forecast(path, Outline(grid, tuple(map(variable, names)), times, (ZERO,)), frames)[0]
 
 

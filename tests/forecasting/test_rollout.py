@@ -122,6 +122,16 @@ def test_holes_that_training_never_saw_are_refused():
         forecast(model, source, "6h", 6, 6)
 
 
+def test_a_state_in_other_units_than_the_training_data_is_refused():
+    source = random_source(["2t"])
+    source.fields["2t"] += 273
+    model = random_model(source)
+    forecast(model, source, "6h", 6, 6)
+    source.fields["2t"] -= 273
+    with pytest.raises(TcwError, match=r"2t in the input at 2020-01-02T00 runs from .* not plausible in K"):
+        forecast(model, source, "6h", 6, 6)
+
+
 def test_forcings_are_read_at_the_start_of_each_step_and_must_all_be_there():
     source = random_source(("2t", "sst"))
     model = random_model(source, forcing=["sst"])

@@ -36,9 +36,15 @@ def forecast(model, source, dt=6 * H):
         return dict(zip(names(model.blueprint.roles.outputs), model(history, seconds([dt]))[0], strict=True))
 
 
-@pytest.mark.parametrize("design", [(), ("model.embedding=graph", "model.head=graph"), ("model.head=flow",)])
+@pytest.mark.parametrize(
+    "design",
+    [(), ("model.embedding=graph", "model.head=graph"), ("model.head=flow",), ("model.embedding.whiten=true",)],
+)
 def test_with_more_variables_steps_and_noise_it_starts_by_forecasting_as_the_parent_did(design):
     old = random_model(random_source(("2t", "msl")), *design)
+    for name, buffer in old.named_buffers():
+        if name.endswith("whitening"):
+            buffer.normal_()
     # Other dates, with other statistics; the new variables sort before and between the old.
     source = random_source(("10u", "2t", "lsm", "msl"), seed=1)
     source.fields["2t"] = source.fields["2t"] * 1.5

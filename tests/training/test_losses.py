@@ -20,8 +20,8 @@ def blueprint(grid, *names):
 
 def loss(name, grid, forecast, truth, *names):
     """`forecast` is (member, variable, point) and `truth` (variable, point)."""
-    forecast, truth = torch.as_tensor(forecast).float()[None], torch.as_tensor(truth).float()[None, None]
-    outcome = Outcome(forecast, truth, torch.ones(1, 1, truth.shape[2], 1), truth.isnan())
+    forecast, truth = torch.tensor(np.array(forecast)).float()[None], torch.as_tensor(truth).float()[None, None]
+    outcome = Outcome(forecast, truth, torch.ones(1, 1, truth.shape[2], 1), truth.isnan(), truth)
     return LOSSES[name](blueprint(grid, *names))(outcome).sum()
 
 
@@ -80,6 +80,24 @@ def test_the_geostrophic_loss_spares_an_error_that_is_in_balance(grid):
         for sign in (1, -1)
     )
     assert balanced < 1e-4 * reversed_
+
+
+@pytest.mark.parametrize("grid", [GLOBE, REGION], ids=["globe", "region"])
+def test_the_gradient_loss_minds_seams_and_not_an_offset_or_a_hole(grid):
+    truth = np.cos(np.deg2rad(3 * grid.longitudes))[None] * np.cos(np.deg2rad(grid.latitudes))
+    blocks = np.kron(np.random.default_rng(0).choice([-0.1, 0.1], (20, 20)), np.ones((4, 4)))
+    seams = blocks[: grid.shape[0], : grid.shape[1]].ravel()
+    assert loss("mse", grid, [truth + seams], truth) == pytest.approx(
+        loss("mse", grid, [truth + 0.1], truth).item(), 1e-4
+    )
+    assert loss("gradient", grid, [truth + seams], truth) > 0.1
+    # To miss the change altogether costs as much as it does in the MAE, however smooth the field is.
+    assert loss("gradient", grid, [0 * truth], truth) == pytest.approx(
+        loss("mae", grid, [0 * truth], truth).item(), 0.25
+    )
+    forecast = truth + 0.1
+    truth[:, 100:300] = np.nan
+    assert loss("gradient", grid, [forecast], truth) < 1e-5
 
 
 def test_the_geostrophic_loss_says_what_it_needs():

@@ -1,4 +1,5 @@
 import copy
+import json
 import shutil
 import signal
 from functools import partial
@@ -103,6 +104,15 @@ def test_a_changed_config_or_changed_data_is_refused_with_the_difference(resume,
     with pytest.raises(TcwError, match=r"differs from this one: data.values was \w+ and is now \w+\. Undo"):
         resume(data=write_simulation(tmp_path / "other.grib", 20, spacing=15, seed=1))
     assert contents(tmp_path / "run") == before
+
+
+def test_a_run_resumes_after_an_upgrade_has_added_a_key(resume, tmp_path):
+    record = json.loads((tmp_path / "run" / "run.json").read_text())
+    del record["config"]["model"]["embedding"]["whiten"]
+    (tmp_path / "run" / "run.json").write_text(json.dumps(record))
+    with pytest.raises(TcwError, match="whiten was False and is now True"):
+        resume("model.embedding.whiten=true")
+    assert metrics(resume())[-1]["step"] == 6
 
 
 def test_where_and_how_a_run_is_computed_may_change(resume, simulated, tmp_path):

@@ -41,4 +41,4 @@ def test_the_fit_finds_the_blend_that_made_the_truth():
     truth = Truth(source, model.blueprint.roles.prognostic, Period())
     blend, single = fit_schedule(model, truth, starts, list(map(parse_schedule, ("24h", "12h", "6h"))), [24 * H])
     assert blend.mix(24 * H, model.blueprint.timesteps) == pytest.approx(plan[24 * H], abs=0.02)
-    assert len(single.mix(24 * H, model.blueprint.timesteps)) == 1
+    assert str(single) == "6h"  # one trunk for every lead

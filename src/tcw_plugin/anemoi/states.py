@@ -68,7 +68,7 @@ class StateSource(Source):
 def output_state(initial: State, blueprint: Blueprint, prediction: Prediction, places: Indices) -> State:
     """The fields at one lead. `places` gives the grid point of each of the input's points."""
     outputs, lead = blueprint.roles.outputs, prediction.lead
-    values = prediction.values[0, 0].cpu().numpy().take(places, axis=1)
+    values = prediction.on_host()[0, 0].take(places, axis=1)
     starts = {"sum": ZERO, "max": lead - prediction.window, "min": lead - prediction.window}
     return initial | {
         "date": initial["date"] + lead,

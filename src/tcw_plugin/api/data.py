@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tcw_plugin.api.inputs import Inputs, as_list
+from tcw_plugin.api.inputs import Inputs, as_list, as_names
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import DurationLike, Period, TimeLike, parse_duration
 from tcw_plugin.data.selection import Selection
@@ -26,12 +26,11 @@ def prepare(
     """Write the data as a Zarr store in Anemoi's layout. After an interruption, the same call goes on."""
     from tcw_plugin.data.preparing import prepare_store
 
-    if isinstance(variables, str):
-        variables = variables.replace(",", " ").split()
-    if variables is not None and not variables:
+    names = None if variables is None else as_names(variables)
+    if names == ():
         raise TcwError("--variables names none. Give names such as msl,z_500, or leave it out to take all.")
     selection = Selection(
-        None if variables is None else tuple(variables),
+        names,
         Period.between(start, end),
         None if frequency is None else parse_duration(frequency),
         grid,

@@ -17,6 +17,7 @@ from tcw_plugin.base.times import ZERO, DurationLike, TimeLike, format_duration,
 from tcw_plugin.data.opening import Selection, open_source
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
+from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
@@ -68,10 +69,8 @@ class Forecast:
 
     def _at(self, latitude: float, longitude: float) -> "Forecast":
         """Only the nearest grid point."""
-        from tcw_plugin.output.plots.meteogram import nearest_point
-
         grid = self.outline.grid
-        kept = [nearest_point(grid, latitude, longitude)]
+        kept = [grid.nearest_point(latitude, longitude)]
         outline = replace(self.outline, grid=Grid.regular(grid.latitudes[kept], grid.longitudes[kept]))
         return Forecast(outline, (replace(frame, values=frame.values[..., kept]) for frame in self.frames))
 
@@ -203,11 +202,11 @@ class Model:
         steps: str | Schedule | None = None,
         ensemble: Ensemble | None = None,
     ) -> Plan:
-        """The paths to each lead. Without `every`, those on a single path, or else at the shortest step."""
+        """The paths to each lead. Without `every`, those on a single path given as `steps`, or at the shortest step."""
         last, timesteps = positive_duration(lead), self.blueprint.timesteps
         schedule = self.schedule(steps, ensemble)
         mix = make_plan(schedule, [last], timesteps)[last]
-        if every is None and len(mix) == 1 and not isinstance(schedule, PerLead):
+        if every is None and steps not in (None, "default") and len(mix) == 1 and not isinstance(schedule, PerLead):
             taken = (step for path in mix for step, count in path.runs for _ in range(count))
             return make_plan(schedule, accumulate(taken, initial=ZERO), timesteps)
         interval = timesteps[0] if every is None else positive_duration(every)
@@ -223,9 +222,10 @@ class Model:
     def _frames(
         self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
     ) -> Iterator[Frame]:
-        with progress_bar() as bar:
+        forecasts = len(lags) * (ensemble.members if ensemble else 1)
+        with progress_bar() as bar, compiled_if_worthwhile(self.network, plan, forecasts):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))
             for start, lag in lags.items():
                 for each in predict(self.network, Launch(self.network, source, {start: lag}, ensemble), plan):
-                    yield Frame(start, each.lead, each.window, each.values[0].cpu().numpy())
+                    yield Frame(start, each.lead, each.window, each.on_host()[0])
                     bar.advance(task)

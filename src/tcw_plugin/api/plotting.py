@@ -34,7 +34,7 @@ def plot(
     `point` is (latitude, longitude). `truth` adds the analyses, and to a map the error as well.
     """
     from tcw_plugin.output.plots.maps import maps
-    from tcw_plugin.output.plots.meteogram import meteogram, nearest_point
+    from tcw_plugin.output.plots.meteogram import meteogram
     from tcw_plugin.output.plots.saving import plain_style, save_gif, save_png
 
     path = Path(out).expanduser()
@@ -54,7 +54,7 @@ def plot(
         inputs = as_list(truth)
         verified, read_truth = _truth(inputs, forecast, leads) if inputs else (leads, None)
         if point:
-            place = nearest_point(forecast.grid, *point)
+            place = forecast.grid.nearest_point(*point)
             observed = {each: read_truth(each)[place] for each in verified} if read_truth else {}
             save_png(meteogram(forecast, leads, place, observed), draft)
         elif suffix == ".png":

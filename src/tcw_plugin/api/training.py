@@ -20,6 +20,7 @@ from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.checkpoint import Card, load_checkpoint, save_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.calibration import calibrate
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import running_fabric
 from tcw_plugin.training.fine_tuning import Parent
@@ -42,7 +43,7 @@ def train(
     parent = Parent.load(config.training.start_from) if config.training.start_from else None
     if parent and "model" not in config.model_fields_set:
         config = read_config(config.model_copy(update={"model": parent.card.blueprint.options}))
-    folder = RunFolder(Path(out).expanduser())
+    folder = RunFolder(Path(out).expanduser(), lambda stored: read_config(stored).model_dump(mode="json"))
     with running_fabric(config.training) as fabric, ExitStack() as claim:
         ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
         dataset = _open_in_turn(config, inputs)
@@ -50,7 +51,7 @@ def train(
         card = Card(blueprint=blueprint, provenance=ranks.on_first(lambda: describe(config, dataset, inputs, parent)))
         ranks.on_first(lambda: folder.begin(card.provenance))
         statistics, climatology = prepare(dataset, card, folder)
-        model = _first_model(config, blueprint, statistics, parent, folder)
+        model = _first_model(config, blueprint, dataset, statistics, parent, folder)
         _announce(model, dataset)
 
         validator = Validator(dataset, climatology, config.training)
@@ -104,10 +105,16 @@ def _open_in_turn(config: Config, inputs: Sequence[Input]) -> Dataset:
 
 
 def _first_model(
-    config: Config, blueprint: Blueprint, statistics: Statistics, parent: Parent | None, folder: RunFolder
+    config: Config,
+    blueprint: Blueprint,
+    dataset: Dataset,
+    statistics: Statistics,
+    parent: Parent | None,
+    folder: RunFolder,
 ) -> Forecaster:
     torch.manual_seed(config.training.seed)
     model = Forecaster(blueprint, parent.merged(statistics, blueprint) if parent else statistics)
+    calibrate(model, dataset)
     if parent:
         account = parent.pass_weights_to(model)
         ranks.on_first(lambda: folder.write(folder.kept_weights, account))

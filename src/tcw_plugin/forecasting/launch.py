@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import product
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import ZERO, Times, format_time
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
+from tcw_plugin.data.units import implausible
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.paths import StepPath
@@ -112,4 +114,13 @@ class Launch:
                     f"{variables[index].name} at {format_time(times[sample])} has missing or infinite values at "
                     f"{int((~field.isfinite()).sum())} points, unlike the training data. Give a complete field."
                 )
+        self._require_trained_units(values, times, variables)
         return values.repeat_interleave(self.members, dim=0)
+
+    def _require_trained_units(self, values: Tensor, times: Sequence[datetime], variables: Sequence[Variable]) -> None:
+        """The readers let odd values pass, as they may be anomalies. A model of ordinary ones cannot take them."""
+        means = dict(zip(self._model.blueprint.roles.inputs, self._model.statistics.mean[:, None].numpy(), strict=True))
+        for (sample, time), (index, each) in product(enumerate(times), enumerate(variables)):
+            doubt = implausible(each, values[sample, index].numpy(), f"the input at {format_time(time)}")
+            if doubt and not implausible(each, means[each], "training"):
+                raise TcwError(doubt)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import format_duration
+from tcw_plugin.data.source import Values
 from tcw_plugin.forecasting.launch import Launch, room_on_the_gpu
 from tcw_plugin.forecasting.paths import StepPath
 from tcw_plugin.forecasting.plan import Plan, accumulation_path, count_uses
@@ -26,6 +27,13 @@ class Prediction:
     lead: timedelta
     window: timedelta  # the step that extremes cover
     values: Tensor  # (start, member, output, point); accumulations run from the start
+
+    def on_host(self) -> Values:
+        """From a GPU, a copy that does not block goes to pinned memory, which is faster and is reused."""
+        values = self.values.to("cpu", non_blocking=True)
+        if self.values.is_cuda:
+            torch.cuda.synchronize(self.values.device)
+        return values.numpy()
 
 
 @dataclass(frozen=True)

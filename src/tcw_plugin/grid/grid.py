@@ -139,6 +139,17 @@ class Grid:
         lat, lon = np.deg2rad(self.latitudes), np.deg2rad(self.longitudes)
         return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
 
+    def nearest_point(self, latitude: float, longitude: float) -> int:
+        if not (abs(latitude) <= 90 and abs(longitude) <= 360):
+            raise TcwError(f"{latitude:g},{longitude:g} is not a place. Give latitude,longitude, as 51.5,-0.1.")
+        row = int(np.abs(self.row_latitudes - latitude).argmin())
+        points = self.row_starts[row] + np.arange(self.row_lengths[row])
+        distances = np.abs((self.longitudes[points] - longitude + 180) % 360 - 180)
+        is_beside = distances.min() > self.row_spacings[row] / 2 + TOLERANCE
+        if is_beside or not self.row_bounds[-1] <= latitude <= self.row_bounds[0]:
+            raise TcwError(f"{latitude:g},{longitude:g} (latitude,longitude) lies outside the forecast, on {self}.")
+        return int(points[distances.argmin()])
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Grid)

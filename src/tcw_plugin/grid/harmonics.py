@@ -47,7 +47,8 @@ class _ByDegree(nn.Module):
         super().__init__()
         rows, orders_in_row = len(grid.row_lengths), (grid.row_lengths - 1) // 2
         # The short rows of a reduced grid would alias degrees beyond its cubic truncation.
-        self.degree = max(1, min(rows - 2 if grid.is_regular else rows // 2 - 1, orders_in_row.max(), MOST_DEGREES))
+        resolved = rows - 2 if grid.is_regular else rows // 2 - 1
+        self.degree = max(1, min(resolved, int(orders_in_row.max()), MOST_DEGREES))
         self.wavelengths = CIRCUMFERENCE / np.arange(1, self.degree + 1)
         self._equal_rows = [(int(length), len(list(run))) for length, run in groupby(grid.row_lengths)]
         bands = np.add.reduceat(grid.area_weights, grid.row_starts)

@@ -1,7 +1,7 @@
 """What the four kinds of component promise each other. Plugins subclass these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -82,6 +82,9 @@ class Embedding(Component):
     @abstractmethod
     def forward(self, fields: Tensor) -> Tensor:
         """(batch, channel, point) to (batch, token, width)."""
+
+    def calibrate(self, samples: Iterable[Tensor], varying: int) -> None:
+        """Adapt to inputs of `forward`, once, before training. Their first `varying` channels hold the weather."""
 
 
 class BackboneOptions(Options):

@@ -56,10 +56,14 @@ class Normaliser(nn.Module):
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
         # What each channel of `features` holds, as "name" or "name:aspect".
-        self.channels = (
+        weather = (
             *names(roles.inputs),
             *(f"{name}:tendency" for name in names(roles.prognostic)),
             *(f"{roles.prognostic[index].name}:anomaly" for index in blueprint.anomalies),
+        )
+        self.varying_channels = len(weather)
+        self.channels = (
+            *weather,
             *(f"{name}:{end}" for end in ("start", "end") for name in ("sun", "cos_local_time", "sin_local_time")),
             *names(roles.static),
             *coordinates,

@@ -11,7 +11,10 @@ from tcw_plugin.model.contracts import GenerativeHead
 from tcw_plugin.model.registry import KINDS, Choice, choose
 
 _AS_CONFIG = PlainSerializer(Choice.as_config)
-_DEFAULT: Any = Field({}, validate_default=True)
+
+
+def _unnamed() -> Any:
+    return Field({}, validate_default=True)
 
 
 def _section(kind: str, default: str) -> PlainValidator:
@@ -19,10 +22,10 @@ def _section(kind: str, default: str) -> PlainValidator:
 
 
 class ModelOptions(Options):
-    embedding: Annotated[Choice, _section("embedding", "patch"), _AS_CONFIG] = _DEFAULT
-    conditioner: Annotated[Choice, _section("conditioner", "adaln"), _AS_CONFIG] = _DEFAULT
-    backbone: Annotated[Choice, _section("backbone", "neighbourhood"), _AS_CONFIG] = _DEFAULT
-    head: Annotated[Choice, _section("head", "patch"), _AS_CONFIG] = _DEFAULT
+    embedding: Annotated[Choice, _section("embedding", "patch"), _AS_CONFIG] = _unnamed()
+    conditioner: Annotated[Choice, _section("conditioner", "adaln"), _AS_CONFIG] = _unnamed()
+    backbone: Annotated[Choice, _section("backbone", "neighbourhood"), _AS_CONFIG] = _unnamed()
+    head: Annotated[Choice, _section("head", "patch"), _AS_CONFIG] = _unnamed()
     predicts: Literal["increment", "state"] = "increment"
     """Whether the network gives the change over the step, or the next state itself."""
     anomalies: tuple[Name, ...] = ()

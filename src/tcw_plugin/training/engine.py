@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,10 @@ def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
         precision="32-true",  # the forecaster enters bf16 itself, around the network alone
         plugins=cluster or LightningEnvironment(),
     )
+    if processes == 1 and torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+        raise TcwError("This script has already started several processes, so it cannot go on to train in one.")
+    if processes > 1 and not cluster and hasattr(sys, "ps1"):
+        raise TcwError("Several devices cannot be started from a notebook or a prompt. Use `tcw train`, or a script.")
     fabric.launch()
     keep_freed_memory()
     with ranks.joined():

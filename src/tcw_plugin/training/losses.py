@@ -14,6 +14,7 @@ from tcw_plugin.model.blueprint import Blueprint
 
 # The fair CRPS leaves one member free to stray; a little of the ordinary one holds it (Lang et al., 2024).
 _FAIRNESS = 0.95
+_SMOOTHEST = 0.01  # of a change, per grid point; a uniform one would give its differences an endless weight
 _EARTH_RADIUS, _EARTH_ROTATION = 6.371e6, 7.292e-5
 _BALANCED_LATITUDES = (20, 80)
 
@@ -26,6 +27,7 @@ class Outcome:
     truth: Tensor  # (batch, 1, variable, point)
     scale: Tensor  # (batch, 1, variable, 1): the size of a typical error
     unknown: Tensor  # (batch, 1, variable, point): where either has no value
+    change: Tensor  # (batch, 1, variable, point): the truth, less the state that the rollout began from
 
     @cached_property
     def errors(self) -> Tensor:
@@ -54,6 +56,32 @@ class MAE(Loss):
 class CRPS(Loss):
     def forward(self, outcome: Outcome) -> Tensor:
         return almost_fair_crps(outcome.errors) @ self.area
+
+
+class Gradient(Loss):
+    """The CRPS of the differences between neighbouring points, which carry the winds and show any seam.
+
+    They count relative to those of the true change, so one weight suits any variable and resolution.
+    """
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        if not blueprint.grid.is_regular:
+            raise TcwError("The gradient loss needs a regular grid. Use the spectral loss, or regrid with data.grid.")
+        self.shape, self.periodic = blueprint.grid.shape, blueprint.grid.is_periodic
+
+    def forward(self, outcome: Outcome) -> Tensor:
+        change = outcome.change.masked_fill(outcome.unknown, torch.nan)
+        slopes = self._differences(change)
+        size, roughness = (field.abs().nan_to_num()[:, 0] @ self.area for field in (change, slopes))
+        errors = self._differences(outcome.errors).masked_fill(slopes.isnan(), 0)
+        return (almost_fair_crps(errors) @ self.area).sum(-1) * size / (roughness.sum(-1) + _SMOOTHEST * size + 1e-30)
+
+    def _differences(self, fields: Tensor) -> Tensor:
+        """(..., 2, point): to the next point southward and eastward, or 0 where there is none."""
+        rows = fields.unflatten(-1, self.shape)
+        beyond = rows[..., :1] if self.periodic else rows[..., -1:]
+        return torch.stack([rows.diff(dim=-2, append=rows[..., -1:, :]), rows.diff(append=beyond)], -3).flatten(-2)
 
 
 class Spectral(Loss):
@@ -118,7 +146,14 @@ class Geostrophic(Loss):
         return loss
 
 
-LOSSES: dict[str, type[Loss]] = {"mse": MSE, "mae": MAE, "crps": CRPS, "spectral": Spectral, "geostrophic": Geostrophic}
+LOSSES: dict[str, type[Loss]] = {
+    "mse": MSE,
+    "mae": MAE,
+    "crps": CRPS,
+    "gradient": Gradient,
+    "spectral": Spectral,
+    "geostrophic": Geostrophic,
+}
 
 
 def almost_fair_crps(errors: Tensor) -> Tensor:

@@ -37,6 +37,7 @@ class Objective(nn.Module):
         normaliser = self.model.normaliser
         history = batch.history.map(per_member)
         absent = normaliser.absent(batch.history)
+        start = nn.functional.pad(batch.history.state, (0, 0, 0, absent.shape[1] - normaliser.prognostic))
         terms = []
         for step, (dt, target) in enumerate(zip(batch.dts.T.contiguous(), batch.targets.unbind(1), strict=True)):
             unknown = absent | target.isnan()
@@ -50,7 +51,8 @@ class Objective(nn.Module):
             history = history.advanced(outputs, per_member(dt))
             # Errors add up like a random walk; this keeps later steps from drowning the first.
             scale = normaliser.output_scale(dt) * (step + 1) ** 0.5
-            outcome = Outcome(outputs.unflatten(0, (-1, members)), target[:, None], scale[:, None], unknown[:, None])
+            shared = (each[:, None] for each in (target, scale, unknown, target - start))
+            outcome = Outcome(outputs.unflatten(0, (-1, members)), *shared)
             terms += [weight * self.losses[name](outcome) for name, weight in losses.items()]
         return torch.stack(terms).sum(0) * self.weights / batch.dts.shape[1]
 

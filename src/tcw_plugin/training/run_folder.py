@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,9 @@ _WORTH_KEEPING = 600  # seconds of work on the statistics, which a failed start 
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, complete: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:
+        """`complete` gives a stored config the keys that later versions of tcw or its plugins have added."""
+        self.path, self._complete = path, complete
         self.checkpoint = path / CHECKPOINT_NAME
         self.climatology = path / CLIMATOLOGY_NAME
         self.statistics = path / "statistics.safetensors"
@@ -95,6 +96,7 @@ class RunFolder:
         """Until a step has been saved, there is nothing to hold a run to."""
         record = self._read_record()
         if record and self.resume_state.exists():
+            record["config"] = self._complete(record["config"])
             if changes := [change for part in now for change in _differences(record[part], now[part])]:
                 raise TcwError(
                     f"{self.path} holds an unfinished run that differs from this one: {listing(changes)}. "

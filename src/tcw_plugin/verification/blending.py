@@ -46,7 +46,7 @@ def fit_schedule(
     candidates: Sequence[Schedule],
     leads: Sequence[timedelta],
 ) -> tuple[Schedule, Schedule]:
-    """Per lead, the best blend of the candidates and the best one alone. Each rank gives its own starts."""
+    """The best blend of the candidates per lead, and the best trunk for members. Each rank gives its own starts."""
     timesteps = model.blueprint.timesteps
     mixes = {lead: [candidate.mix(lead, timesteps) for candidate in candidates] for lead in leads}
     paths = {lead: list(dict.fromkeys(path for mix in mixes[lead] for path in mix)) for lead in leads}
@@ -54,7 +54,7 @@ def fit_schedule(
     accumulates = any(each.aggregation == "sum" for each in model.blueprint.roles.outputs)
     shortest = Autoregressive(timesteps[0])
     blends: list[tuple[timedelta, Schedule]] = []
-    singles: list[tuple[timedelta, Schedule]] = []
+    errors = np.zeros(len(candidates))
     for lead in leads:
         shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes[lead]])
         by_block = _relative(shares @ ranks.total(products[lead]).numpy() @ shares.T)
@@ -65,10 +65,13 @@ def fit_schedule(
         if accumulates:  # a token weight brings in the path that totals are taken from
             parts += () if any(each == shortest for _, each in parts) else ((0.001, shortest),)
         blends.append((lead, Blend(parts) if len(parts) > 1 else parts[0][1]))
-        singles.append((lead, candidates[relative.diagonal().round(9).argmin()]))
+        errors += relative.diagonal()
     if not blends:
         return shortest, shortest
-    return PerLead(tuple(blends)), shortest if accumulates else PerLead(tuple(singles))
+    # One trunk for all leads, since separate paths draw separate noise, and a member would jump between them.
+    trunks = [i for i, each in enumerate(candidates) if isinstance(each, Autoregressive) and (each.step or DAY) <= DAY]
+    trunk = candidates[min(trunks, key=errors.round(9).__getitem__)] if trunks and not accumulates else shortest
+    return PerLead(tuple(blends)), trunk
 
 
 def _relative(products: np.ndarray) -> np.ndarray:

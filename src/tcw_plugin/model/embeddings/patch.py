@@ -1,5 +1,6 @@
 """Square patches of a regular grid as tokens."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import torch
@@ -11,6 +12,7 @@ from tcw_plugin.base.options import Options
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.contracts import Embedding, Tokens
 from tcw_plugin.model.patches import Patches
+from tcw_plugin.model.whitening import WhitenedLinear
 
 
 class PatchOptions(Options):
@@ -18,6 +20,8 @@ class PatchOptions(Options):
     """Grid points along a side of each patch."""
     positions: Literal["relative", "learned"] = "relative"
     """With `learned`, each token adds a vector of its own to the backbone's relative positions."""
+    whiten: bool = False
+    """Whether to bring each field's slopes and curvature within a patch to the size of its mean."""
 
 
 class PatchEmbedding(Embedding):
@@ -25,7 +29,7 @@ class PatchEmbedding(Embedding):
 
     Options = PatchOptions
     layout = "patches"
-    channel_axes = {"linear.weight": 1}  # noqa: RUF012
+    channel_axes = {"linear.weight": 1, "whitened.weight": 1, "whitened.whitening": 0}  # noqa: RUF012
 
     @classmethod
     def check_grid(cls, options: PatchOptions, grid: Grid) -> None:
@@ -38,10 +42,18 @@ class PatchEmbedding(Embedding):
         super().__init__(options, grid, channels, width)
         self.patches = Patches(grid, options.size)
         self.tokens = Tokens(self.patches.grid, width, options.size)
-        self.linear = nn.Linear(self.patches.area * channels, width)
+        self.whiten = options.whiten
+        if self.whiten:  # under another name, so that fine-tuning never takes one's weights for the other's
+            self.whitened = WhitenedLinear(self.patches.area, channels, width)
+        else:
+            self.linear = nn.Linear(self.patches.area * channels, width)
         learned = options.positions == "learned"
         self.positions = nn.Parameter(0.02 * torch.randn(self.tokens.grid.size, width)) if learned else None
 
+    def calibrate(self, samples: Iterable[Tensor], varying: int) -> None:
+        if self.whiten:
+            self.whitened.calibrate(map(self.patches.cut, samples), varying)
+
     def forward(self, fields: Tensor) -> Tensor:
-        tokens = self.linear(self.patches.cut(fields))
+        tokens = (self.whitened if self.whiten else self.linear)(self.patches.cut(fields))
         return tokens if self.positions is None else tokens + self.positions

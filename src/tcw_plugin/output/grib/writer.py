@@ -57,7 +57,7 @@ class GribWriter:
         code = CODES[field.param]
         values = np.asarray(frame.values[member, place], np.float32)
         try:
-            data = data_sections(values if code.factor == 1 else values * code.factor, self._options.bits)
+            data = data_sections(values if code.factor == 1 else values * np.float32(code.factor), self._options.bits)
         except OverflowError:
             raise infinite_field(field, frame) from None
         body: Pieces = [header, *data, b"7777"]

@@ -9,24 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.grid.grid import TOLERANCE, Grid
 from tcw_plugin.output.plots.captions import headline, latitude_text, longitude_text, moment
 from tcw_plugin.output.plots.styles import style_of
 from tcw_plugin.output.stored.evolution import Evolution
 
 _BLUE = "#1f66ac"
-
-
-def nearest_point(grid: Grid, latitude: float, longitude: float) -> int:
-    if not (abs(latitude) <= 90 and abs(longitude) <= 360):
-        raise TcwError(f"{latitude:g},{longitude:g} is not a place. Give latitude,longitude, as 51.5,-0.1.")
-    row = int(np.abs(grid.row_latitudes - latitude).argmin())
-    points = grid.row_starts[row] + np.arange(grid.row_lengths[row])
-    distances = np.abs((grid.longitudes[points] - longitude + 180) % 360 - 180)
-    is_beside = distances.min() > grid.row_spacings[row] / 2 + TOLERANCE
-    if is_beside or not grid.row_bounds[-1] <= latitude <= grid.row_bounds[0]:
-        raise TcwError(f"{latitude:g},{longitude:g} (latitude,longitude) lies outside the forecast, on {grid}.")
-    return int(points[distances.argmin()])
 
 
 def meteogram(forecast: Evolution, leads: Sequence[timedelta], point: int, truth: Mapping[timedelta, float]) -> Figure:

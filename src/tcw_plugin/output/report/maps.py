@@ -23,7 +23,7 @@ _GAP = 0.1  # between maps, as a share of one
 
 def anomaly_maps(examples: Mapping[timedelta, Example], grid: Grid, style: Style, simulated: bool) -> str | None:
     """A data URL. Each lead has a row, and all maps share one colour scale."""
-    if not examples or min(len(grid.row_lengths), grid.row_lengths.max()) < 2:
+    if not examples or min(len(grid.row_lengths), int(grid.row_lengths.max())) < 2:
         return None
     canvas, style = Canvas(grid), style.for_errors()
     rows = {lead: _panels(example) for lead, example in sorted(examples.items())}
