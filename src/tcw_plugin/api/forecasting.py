@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from tcw_plugin.api.inputs import Inputs, as_list, as_names
+from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
@@ -77,6 +78,7 @@ class Forecast:
 
 class Model:
     def __init__(self, run: Path, device: torch.device) -> None:
+        keep_freed_memory()
         self.path = checkpoint_path(run)
         network, self.card = load_checkpoint(run)
         self.network = network.to(device)

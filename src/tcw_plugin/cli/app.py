@@ -1,5 +1,7 @@
 """The command's entry point: it gathers the commands, and turns users' mistakes into short messages."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -53,6 +55,9 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    # Torch's import makes a million objects that live to the end. Searching them for cycles takes half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("tcw")
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
