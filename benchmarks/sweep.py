@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--anemoi", help="the anemoi-inference command")
     given = parser.parse_args()
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)
     print("| grid | channels | members | days | Python, s | CLI, s | Anemoi, s | Python, µs per point and step |")
     print("|---" * 8 + "|")
     for number, case in enumerate(CASES):

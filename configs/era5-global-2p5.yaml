@@ -13,5 +13,6 @@ training:
   max_time: 4m
   batch_size: 4
   learning_rate: 0.004
+  loss: {mse: 1, gradient: 0.5}
   variable_weights: {vo_850: 0.3}
   validations: 4

@@ -122,6 +122,16 @@ def test_a_long_job_runs_without_a_compiler(monkeypatch):
     assert torch.equal(forecast, increments(model, source))
 
 
+def test_kept_graph_filters_follow_the_weights():
+    model, source = model_and_source(GRIDS["reduced"])
+    layer, fields = model.embedding.convolution, torch.randn(2, source.grid.size, len(model.normaliser.channels))
+    for _ in range(2):
+        with torch.no_grad():
+            layer.phases += 1
+            first, again = layer(fields), layer(fields)
+        assert torch.equal(first, layer(fields)) and torch.equal(first, again)
+
+
 def test_batched_muon_takes_the_steps_of_torch_s():
     torch.manual_seed(0)
     ours = [torch.zeros(shape, device=DEVICE) for shape in ((24, 24), (24, 24), (7, 33), (33, 7), (33, 7))]

@@ -35,6 +35,7 @@ training:
   timesteps: {timesteps}  # forecasts can reach any sum of these
   max_time: {budget}  # more time gives more skill
   learning_rate: {learning_rate}
+  loss: {loss}
 """
 _TOKENS = {"a GPU": 8000, "a CPU": 700}
 
@@ -67,6 +68,7 @@ def write_starter(paths: Sequence[str], out: Path, member: int | None = None, ov
         anomalies=_flow([name for name in names(roles.prognostic) if name in ("2t", "msl")]),
         timesteps=_flow(list(map(format_duration, _timesteps(dataset)))),
         budget="1h" if on_gpu else "10m",
+        loss="{mse: 1, gradient: 0.5}" if source.grid.is_regular else "mse",
         learning_rate=0.001 if on_gpu else 0.004,
     )
     with staged_outputs([out, schema], overwrite) as drafts:

@@ -8,6 +8,7 @@ from tcw_plugin.grid.graphs import EDGE_FEATURES, Graph
 
 # Filters start with up to about a wave across a node's links, so that they can tell its points apart.
 _WAVENUMBER = 8.0
+_MOST_KEPT_VALUES = 2**27
 
 
 class Edges(nn.Module):
@@ -48,9 +49,10 @@ class Convolution(_EdgeFiltered):
     def __init__(self, graph: Graph, inputs: int, width: int) -> None:
         super().__init__(Edges(graph), width)
         self.sent = nn.Linear(inputs, width)
+        self._kept: tuple[Tensor, Tensor] | None = None  # parameters, and the filters that they gave
 
     def forward(self, sources: Tensor) -> Tensor:
-        edges, filters = self.edges, self.filters() * self.edges.weights
+        edges, filters = self.edges, self._weighted_filters()
         # A sample at a time: with several edges for each grid point, the messages are the model's largest tensors.
         # propagate_type: (sent: Tensor, filters: Tensor)
         received = [
@@ -60,6 +62,15 @@ class Convolution(_EdgeFiltered):
 
     def message(self, sent_j: Tensor, filters: Tensor) -> Tensor:
         return sent_j * filters
+
+    def _weighted_filters(self) -> Tensor:
+        """They are the same at every step of a forecast, and would take half its time."""
+        if torch.is_grad_enabled() or len(self.edges.weights) * len(self.phases) > _MOST_KEPT_VALUES:
+            return self.filters() * self.edges.weights
+        parameters = torch.vstack([self.waves, self.phases])
+        if not (self._kept and self._kept[0].device == parameters.device and self._kept[0].equal(parameters)):
+            self._kept = parameters, self.filters() * self.edges.weights
+        return self._kept[1]
 
 
 class Interaction(_EdgeFiltered):
