@@ -60,6 +60,13 @@ def distance(fast, plain):
     return float((fast - plain).norm() / plain.norm())
 
 
+@pytest.fixture(autouse=True)
+def _no_memory_of_compiling():
+    torch._dynamo.reset()
+    yield
+    torch._dynamo.reset()
+
+
 @pytest.fixture
 def graphs(monkeypatch):
     """Those that torch traces. A CPU runs them as they are, since its compiler would take minutes."""
@@ -69,7 +76,6 @@ def graphs(monkeypatch):
         traced.append(graph)
         return torch._dynamo.lookup_backend("inductor" if DEVICE == "cuda" else "aot_eager")(graph, inputs)
 
-    torch._dynamo.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     return traced
 
@@ -113,12 +119,11 @@ def test_a_long_job_runs_without_a_compiler(monkeypatch):
         tried.append(graph)
         raise OSError("no C compiler")
 
-    torch._dynamo.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     model, source = model_and_source(GRIDS["regional"])
     with compiling.compiled(model):
         forecast = increments(model, source)
-    assert tried
+    assert tried and not torch._dynamo.config.suppress_errors
     assert torch.equal(forecast, increments(model, source))
 
 

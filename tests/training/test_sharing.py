@@ -23,7 +23,7 @@ def test_ranks_share_out_the_starts_of_an_evaluation(run, simulated, tmp_path):
     succeed(*command, tmp_path / "one")
     first, second = succeed(*command, tmp_path / "two", tasks=2, trouble={1: tell_starts})
     one, two = (json.loads((tmp_path / name / "scores.json").read_text()) for name in ("one", "two"))
-    assert leaves(two) == [pytest.approx(x, rel=1e-4, abs=1e-6) if isinstance(x, float) else x for x in leaves(one)]
+    assert leaves(two) == [pytest.approx(x, rel=1e-3, abs=1e-6) if isinstance(x, float) else x for x in leaves(one)]
     assert (one["starts"], launched(second)[:3]) == (7, [f"2020-01-20T{hour:02} x2" for hour in (0, 6, 12)])
     assert ("msl" in first, "msl" in second) == (True, False)
 

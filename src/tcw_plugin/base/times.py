@@ -83,7 +83,7 @@ def parse_time(value: TimeLike, *, end: bool = False) -> datetime:
             time = datetime.fromisoformat(time.isoformat() + match["offset"]).astimezone(UTC)
         if end and not match["hour"]:
             unit = "D" if day else "M" if month else "Y"
-            time = (np.datetime64(time, unit) + 1 - np.timedelta64(1, "s")).item()  # type: ignore[call-overload]
+            time = (np.datetime64(time, unit) + np.timedelta64(1, unit) - np.timedelta64(1, "s")).item()  # type: ignore[call-overload]
     except (ValueError, OverflowError) as error:
         raise TcwError(f"'{value}' is not a date: {error}.") from None
     return time.replace(tzinfo=None)

@@ -65,7 +65,8 @@ class Convolution(_EdgeFiltered):
 
     def _weighted_filters(self) -> Tensor:
         """They are the same at every step of a forecast, and would take half its time."""
-        if torch.is_grad_enabled() or len(self.edges.weights) * len(self.phases) > _MOST_KEPT_VALUES:
+        too_many = len(self.edges.weights) * len(self.phases) > _MOST_KEPT_VALUES
+        if too_many or torch.is_grad_enabled() or torch.compiler.is_compiling():
             return self.filters() * self.edges.weights
         parameters = torch.vstack([self.waves, self.phases])
         if not (self._kept and self._kept[0].device == parameters.device and self._kept[0].equal(parameters)):
