@@ -7,6 +7,7 @@ All fields are synthetic. FOLDER needs about 10 GB. `--rehearse` shrinks every g
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -36,9 +37,11 @@ def seconds(job) -> float:
 
 
 def bench(*arguments: object) -> dict:
-    """In a process of its own, so that its peak memory is its own."""
+    """In a process of its own, so that its peak memory is its own. A store is streamed, however small."""
     command = [Path(sys.executable).with_name("tcw"), "bench", *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(
+        subprocess.run(command, check=True, stdout=subprocess.PIPE, env=os.environ | {"TCW_MEMORY": "0"}).stdout
+    )
 
 
 def time_anemoi(grid: Grid, **size: int) -> tuple[float, float]:

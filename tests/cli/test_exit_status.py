@@ -1,10 +1,14 @@
 """What a scheduled job relies on: the exit status of `tcw forecast`, and what each outcome leaves behind."""
 
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 from cli.trouble import terminate_after_one_frame
 from training.jobs import job
+
+from tcw_plugin.output.staging import staged_outputs
 
 
 @pytest.fixture
@@ -36,6 +40,19 @@ def test_input_that_has_not_all_arrived_has_its_own_status(forecast, simulated, 
     assert forecast("--date", "2020-01-21") == (4, [])
     (tmp_path / "inbox" / simulated.name).write_bytes(simulated.read_bytes()[:-100])
     assert forecast() == (4, [])
+
+
+def test_an_interrupt_waits_until_every_file_has_appeared(tmp_path, monkeypatch):
+    rename = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: (rename(*paths), paths[1].name == "b" and interrupt()))
+    with pytest.raises(KeyboardInterrupt), staged_outputs([tmp_path / name for name in "abc"], False) as drafts:
+        for draft in drafts.values():
+            draft.touch()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c"]
+
+
+def interrupt():
+    signal.raise_signal(signal.SIGINT)
 
 
 def test_sigterm_leaves_no_draft(forecast, tmp_path):

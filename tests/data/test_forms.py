@@ -216,6 +216,14 @@ def test_names_as_people_type_them(typed, name):
         ("hours since 1900-01-01 00:00:00.0", "gregorian", [1051896, 1051902]),
         ("hours since 1-1-1 00:00:0.0", "standard", [17698224, 17698230]),  # NCEP's, from a Julian date
         ("days since 2020-01-01T02:00:00+02:00", "proleptic_gregorian", [0, 0.2500001]),
+        *(
+            (f"hours since {origin}", "standard", [-6, 0])
+            for origin in (
+                *("2020-01-01 06", "2020-01-01T06Z", "2020-01-01T060000", "2020-01-01  06:00", "2020/01/01 6:0 UTC"),
+                *("20200101T0600", "2020-01-01 06:00:00 0:00", "2020-01-01 00:30 -5:30", "2020-01-01 07 +0100"),
+            )
+        ),
+        ("hours since 20200101", "standard", [0, 6]),
         ("nanoseconds since 2020-01-01", "proleptic_gregorian", [0, 6 * 3600 * 10**9]),
     ],
 )

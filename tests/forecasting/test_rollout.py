@@ -132,6 +132,17 @@ def test_a_state_in_other_units_than_the_training_data_is_refused():
         forecast(model, source, "6h", 6, 6)
 
 
+def test_a_marker_of_missing_values_is_refused_unless_training_had_it():
+    source = random_source(["sst"])
+    source.fields["sst"] += 273
+    source.fields["sst"][:, :9] = 0
+    model = random_model(source)
+    forecast(model, source, "6h", 6, 6)
+    source.fields["sst"][:, 20] = -9999
+    with pytest.raises(TcwError, match="runs from -9999"):
+        forecast(model, source, "6h", 6, 6)
+
+
 def test_forcings_are_read_at_the_start_of_each_step_and_must_all_be_there():
     source = random_source(("2t", "sst"))
     model = random_model(source, forcing=["sst"])

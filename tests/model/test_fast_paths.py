@@ -121,7 +121,8 @@ def test_a_long_job_runs_without_a_compiler(monkeypatch):
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     model, source = model_and_source(GRIDS["regional"])
-    with compiling.compiled(model):
+    monkeypatch.setitem(compiling._WORTHWHILE_FLOPS, "cpu", 0)
+    with compiling.compiled_if_worthwhile(model, PLAN, 1):
         forecast = increments(model, source)
     assert tried and not torch._dynamo.config.suppress_errors
     assert torch.equal(forecast, increments(model, source))

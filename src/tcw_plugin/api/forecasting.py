@@ -1,6 +1,7 @@
 """`load`: a trained model, and its forecasts."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
@@ -21,7 +22,7 @@ from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.frames import Frame, Outline
-from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
+from tcw_plugin.forecasting.launch import GpuFullError, Launch, find_lags, require_inputs
 from tcw_plugin.forecasting.plan import Plan, accumulates_along_one_path, make_plan, regular_leads
 from tcw_plugin.forecasting.rollout import predict
 from tcw_plugin.forecasting.schedules import PerLead, Schedule, parse_schedule
@@ -39,6 +40,16 @@ class InputError(TcwError):
     """The initial state is absent, incomplete or too old. Unlike other faults, this one may pass by itself."""
 
     exit_status = 4
+
+
+@contextmanager
+def _reading_input() -> Iterator[None]:
+    try:
+        yield
+    except GpuFullError:
+        raise
+    except TcwError as error:
+        raise InputError(str(error)) from error
 
 
 def load(run: str | Path, device: str | None = None) -> "Model":
@@ -146,14 +157,12 @@ class Model:
         dates = [] if date is None else sorted(set(map(parse_time, as_list(date))))
         roles, grid = self.blueprint.roles, self.blueprint.grid
         oldest = None if max_age is None else positive_duration(max_age)
-        try:
+        with _reading_input():
             opened = open_source(as_list(source), Selection(names(roles.inputs), grid=grid, member=member))
             self.require_same_units(opened)
             # The latest time of any variable, so that an analysis that has half arrived is not passed over.
             starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]
             require_inputs(self.blueprint, opened, starts, plan)
-        except TcwError as error:
-            raise InputError(str(error)) from error
         if oldest and (now := datetime.now(UTC).replace(tzinfo=None)) - starts[-1] > oldest:
             raise InputError(
                 f"The latest start, {format_time(starts[-1])}, is more than {format_duration(oldest)} before now "
@@ -228,6 +237,8 @@ class Model:
         with progress_bar() as bar, compiled_if_worthwhile(self.network, plan, forecasts):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))
             for start, lag in lags.items():
-                for each in predict(self.network, Launch(self.network, source, {start: lag}, ensemble), plan):
+                with _reading_input():
+                    launch = Launch(self.network, source, {start: lag}, ensemble)
+                for each in predict(self.network, launch, plan):
                     yield Frame(start, each.lead, each.window, each.on_host()[0])
                     bar.advance(task)

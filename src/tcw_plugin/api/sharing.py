@@ -61,7 +61,7 @@ def write_shared(stream: Stream, out: str, options: OutputOptions) -> list[Path]
 
 def _write_dates(stream: Stream, outline: Outline, out: str, options: OutputOptions) -> None:
     dates = ranks.share(split("{date}", outline))  # named as they are among all the dates
-    frames = stream(date=[date.starts[0] for date in dates]).frames
+    frames = stream(date=[date.starts[0] for date in dates], max_age=None).frames
     for date in dates:
         one = Forecast(replace(outline, starts=date.starts), islice(frames, len(outline.leads)))
         one.write(out.replace("{date}", date.path.name), options)
@@ -69,7 +69,7 @@ def _write_dates(stream: Stream, outline: Outline, out: str, options: OutputOpti
 
 def _write_members(stream: Stream, outline: Outline, out: str, options: OutputOptions) -> None:
     own = ranks.share(range(outline.members or 1))
-    frames = stream(members=len(own), first_member=own[0]).frames
+    frames = stream(date=outline.starts, max_age=None, members=len(own), first_member=own[0]).frames
 
     def together() -> Iterator[Frame]:
         for frame in frames:

@@ -18,16 +18,16 @@ def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> Abs
     steps = forecasts * (len(count_uses(plan)) - 1)
     weights = sum(weight.numel() for weight in model.backbone.blocks.parameters())
     flops = 2 * weights * model.embedding.tokens.grid.size * steps
-    return compiled(model) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
+    # Nobody asked for this, so a machine with no compiler must still get its forecast.
+    return compiled(model, optional=True) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
 
 
 @contextmanager
-def compiled(model: Forecaster) -> Iterator[None]:
+def compiled(model: Forecaster, optional: bool = False) -> Iterator[None]:
     """The blocks share one graph, which torch keeps for the next job."""
-    # Nobody asked for this, so a machine with no compiler must still get its forecast.
-    forgiving = torch._dynamo.config.patch(suppress_errors=True)
+    settings = torch._dynamo.config.patch(suppress_errors=optional)
     for block in model.backbone.blocks:
-        block.forward = forgiving(torch.compile(block.forward))
+        block.forward = settings(torch.compile(block.forward))
     try:
         yield
     finally:

@@ -22,6 +22,8 @@ from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.history import History, seconds
 
+_MOST_DEVIATIONS = 50  # a marker such as -9999 lies beyond this; zeros that training saw too do not
+
 
 def find_lags(blueprint: Blueprint, times: Times, starts: Sequence[datetime]) -> dict[datetime, timedelta]:
     """For each start, the shortest trained step back to one of `times`; zero if there is none."""
@@ -51,12 +53,16 @@ def require_inputs(blueprint: Blueprint, source: Source, starts: Sequence[dateti
         raise TcwError(f"The input lacks {faults}. Choose another --date, or add the data.")
 
 
+class GpuFullError(TcwError):
+    pass
+
+
 @contextmanager
 def room_on_the_gpu() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
-        raise TcwError(
+        raise GpuFullError(
             "The GPU is out of memory for these forecasts. Ask for fewer members, share them over GPUs with "
             "torchrun, or take one path with --steps hierarchical."
         ) from None
@@ -119,8 +125,11 @@ class Launch:
 
     def _require_trained_units(self, values: Tensor, times: Sequence[datetime], variables: Sequence[Variable]) -> None:
         """The readers let odd values pass, as they may be anomalies. A model of ordinary ones cannot take them."""
-        means = dict(zip(self._model.blueprint.roles.inputs, self._model.statistics.mean[:, None].numpy(), strict=True))
-        for (sample, time), (index, each) in product(enumerate(times), enumerate(variables)):
-            doubt = implausible(each, values[sample, index].numpy(), f"the input at {format_time(time)}")
-            if doubt and not implausible(each, means[each], "training"):
-                raise TcwError(doubt)
+        inputs, statistics = self._model.blueprint.roles.inputs, self._model.statistics
+        for (time, fields), (index, each) in product(zip(times, values, strict=True), enumerate(variables)):
+            field = fields[index]
+            if doubt := implausible(each, field.numpy(), f"the input at {format_time(time)}"):
+                mean, deviation = (table[[inputs.index(each)]] for table in (statistics.mean, statistics.deviation))
+                now, then = (implausible(each, x.numpy(), "") for x in (field.nanmean()[None], mean))
+                if (now and not then) or ((field - mean).abs() > _MOST_DEVIATIONS * deviation).any():
+                    raise TcwError(doubt)

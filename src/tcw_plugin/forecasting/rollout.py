@@ -19,6 +19,7 @@ from tcw_plugin.model.history import History, seconds
 
 # Features in one call of the network: enough to fill a GPU, and few enough for a CPU's cache.
 _BATCH_FEATURES = {"cuda": 2**26, "cpu": 2**19}
+_MOST_PINNED_BYTES = 2**30  # torch keeps pinned memory for good
 _MOST_TOKENS = 2**18  # CUDA's attention takes at most 65,535 tiles in a call
 
 
@@ -30,7 +31,7 @@ class Prediction:
 
     def on_host(self) -> Values:
         """From a GPU, a copy that does not block goes to pinned memory, which is faster and is reused."""
-        values = self.values.to("cpu", non_blocking=True)
+        values = self.values.to("cpu", non_blocking=self.values.nbytes <= _MOST_PINNED_BYTES)
         if self.values.is_cuda:
             torch.cuda.synchronize(self.values.device)
         return values.numpy()

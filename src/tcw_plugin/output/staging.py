@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import atomic_output, refuse_existing
+from tcw_plugin.base.stopping import uninterrupted
 
 
 def refuse_unwritable(paths: Sequence[Path], overwrite: bool) -> None:
@@ -24,7 +25,7 @@ def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path
     """Yield a hidden draft name for each path. All drafts share one folder, so a kill leaves only that."""
     refuse_unwritable(paths, overwrite)
     first, *others = paths
-    with ExitStack() as renames:
+    with ExitStack() as last, ExitStack() as renames:
         first_draft = renames.enter_context(atomic_output(first, overwrite))
         drafts = {path: first_draft.with_name(f"partial-{n}") for n, path in enumerate(others)}
         yield {first: first_draft, **drafts}
@@ -33,6 +34,7 @@ def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path
         for path, draft in drafts.items():
             shutil.move(draft, renames.enter_context(atomic_output(path, overwrite)))
         refuse_existing(first, overwrite)
+        last.enter_context(uninterrupted())
 
 
 def flush(drafts: Sequence[Path]) -> None:

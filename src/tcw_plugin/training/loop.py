@@ -11,6 +11,7 @@ import torch
 from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.stopping import stop_requests
 from tcw_plugin.model.checkpoint import Card, save_checkpoint
 from tcw_plugin.training.batches import Batch
 from tcw_plugin.training.metrics import Rows
@@ -18,7 +19,6 @@ from tcw_plugin.training.options import Stage
 from tcw_plugin.training.run_folder import RunFolder
 from tcw_plugin.training.state import Best
 from tcw_plugin.training.step import Stepper
-from tcw_plugin.training.stopping import stop_requests
 from tcw_plugin.training.validation import Validator
 
 _METRIC_ROWS = 200
@@ -49,7 +49,7 @@ class Trainer:
                 metrics.add(measures := stepper.step(*next(stages)))
                 if counters.updates == 1:  # which may have waited minutes for the compiler
                     began = time.monotonic()
-                counters.elapsed, overdue, stopping = self._agreed(began, stop.is_set())
+                counters.elapsed, overdue, stopping = self._agreed(began, bool(stop))
                 if stepper.progress * _METRIC_ROWS > len(metrics.rows):
                     metrics.end_row(counters.updates, counters.elapsed)
                 status = f"Step {counters.updates}, loss {measures['loss']:.3f}"

@@ -1,5 +1,6 @@
 """The meaning of an array's coordinates, however its maker named and ordered them."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +15,11 @@ from tcw_plugin.data.readers.cf_arrays import Array, Coordinate
 from tcw_plugin.data.readers.series import MODEL_LEVELS, Layout
 from tcw_plugin.data.units import hectopascals
 
+_ORIGIN = re.compile(
+    r"(\d{1,4})(?:[-/]?(\d\d?)(?:[-/]?(\d\d?))?)?"
+    r"(?:[T ](\d\d?)(?::?(\d\d?)(?::?(\d\d?(?:\.\d*)?))?)?)?"
+    r"(?: ?(?:Z|UTC|GMT))?(?: ?([-+ ])(\d\d?)(?::?(\d\d))?)?"
+)
 _NAMES = {
     "latitude": ("latitude", "lat", "lats", "degrees_north", "degree_north"),
     "longitude": ("longitude", "lon", "lons", "long", "degrees_east", "degree_east"),
@@ -129,11 +135,20 @@ def _counted_dates(time: Coordinate) -> np.ndarray:
     calendar, step = str(time.attrs.get("calendar", "standard")).lower(), _unit_seconds(unit.strip())
     if calendar not in _STANDARD_CALENDARS or step is None:
         raise ValueError
-    epoch = date2num(datetime(1970, 1, 1), f"seconds since {origin.strip()}", calendar)
-    seconds = time.values.astype(float) * step - epoch
+    seconds = time.values.astype(float) * step + _since_1970(origin, calendar)
     if not (np.abs(seconds) < 1e10).all():  # a fill value, three centuries from now or more
         raise ValueError
     return np.asarray(seconds.round(), np.int64).astype("datetime64[s]")
+
+
+def _since_1970(origin: str, calendar: str) -> float:
+    """cftime knows the calendars, but passes over in silence any part of a clock time that it cannot read."""
+    if not (match := _ORIGIN.fullmatch(" ".join(origin.upper().split()))):
+        raise ValueError
+    year, month, day, hours, minutes, seconds, sign, zone_hours, zone_minutes = match.groups("0")
+    midnight = date2num(datetime(1970, 1, 1), f"seconds since {year}-{int(month) or 1}-{int(day) or 1}", calendar)
+    zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
+    return 3600 * int(hours) + 60 * (int(minutes) - zone) + float(seconds) - midnight
 
 
 def _written_dates(numbers: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Signals that ask a run to save and stop."""
+"""Signals that ask a process to stop, held until it has come to a good place."""
 
 import signal
 import threading
@@ -9,12 +9,12 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") i
 
 
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """An event that those signals set. Only the main thread can receive them."""
-    requested = threading.Event()
+def stop_requests() -> Iterator[list[int]]:
+    """A list to which those signals are added as they come. Only the main thread can receive them."""
+    requested: list[int] = []
 
     def request(number: int, _: object) -> None:
-        requested.set()
+        requested.append(number)
         if number == signal.SIGINT:  # a second Ctrl-C does not wait
             signal.signal(number, signal.default_int_handler)
 
@@ -25,3 +25,12 @@ def stop_requests() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Those signals take effect after the block."""
+    with stop_requests() as requested:
+        yield
+    for number in requested:
+        signal.raise_signal(number)
