@@ -58,7 +58,8 @@ def test_two_processes_under_torchrun_match_one(alone, command, tmp_path):
     launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}", "--no-python"]
     arguments = [torchrun, *launch, program, *command, *sets("training.accumulate=2")]
     ended = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | ENVIRONMENT)
-    assert (ended.returncode, ended.stdout) == (0, f"{tmp_path / 'run'}\n"), ended.stderr
+    printed = [line for line in ended.stdout.splitlines() if "/" in line]  # torch 2.10's Gloo prints there too
+    assert (ended.returncode, printed) == (0, [str(tmp_path / "run")]), ended.stderr
     assert ended.stderr.count("in 2 processes") == ended.stderr.count("Computing the statistics") == 1
     assert_same(tmp_path / "run", alone)
 

@@ -37,9 +37,9 @@ class Patches(nn.Module):
 
     def cut(self, fields: Tensor) -> Tensor:
         """(batch, channel, point) to (batch, patch, area * channel)."""
-        return fields.transpose(1, 2).index_select(1, self.points).reshape(len(fields), self.grid.size, -1)
+        return fields.transpose(1, 2).index_select(1, self.points).reshape(len(fields), -1, self.area * fields.shape[1])
 
     def join(self, patches: Tensor) -> Tensor:
         """The inverse of `cut`."""
-        by_point = patches.reshape(len(patches), self.grid.size * self.area, -1)
+        by_point = patches.reshape(len(patches), len(self.points), -1)
         return by_point.index_select(1, self.places).transpose(1, 2)

@@ -76,7 +76,7 @@ def placed(fabric: Fabric, objective: nn.Module, options: TrainingOptions) -> An
             torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
             block.forward = torch.compile(block.forward, dynamic=False)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.9 lacks its successor
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.10 lacks its successor
         return fabric.setup_module(objective)
 
 

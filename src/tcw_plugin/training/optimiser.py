@@ -59,7 +59,7 @@ class Muon(torch.optim.Optimizer):
             momenta = [self.state[parameter]["momentum"] for parameter in parameters]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             # A shard of a matrix cannot be orthogonalised alone.
-            matrices = whole(torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)))
+            matrices = whole(torch.stack(gradients).lerp_(torch.stack(momenta), _MOMENTUM))
             updates = list(map(split_like, parameters, _orthogonalised(matrices)))
             torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(parameters, updates, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
