@@ -31,12 +31,13 @@ CONFIG, TARGET = "era5-global-2p5", 369
 
 def race_tcw(data: str, out: Path) -> float:
     for updates in (50 * 2**doubling for doubling in range(8)):
-        settings = [f"max_steps={updates}", "max_time=", "validations=1"]
+        settings = [f"training.max_steps={updates}", "training.max_time=", "training.validations=1"]
+        settings += ["forecast.steps=direct"]
         command = [Path(sys.executable).with_name("tcw"), "train", CONFIG, data, "--out", out / str(updates)]
         began = time.perf_counter()
-        subprocess.run([*command, *(f"--set=training.{each}" for each in settings)], check=True, capture_output=True)
+        subprocess.run([*command, *(f"--set={each}" for each in settings)], check=True, capture_output=True)
         taken = time.perf_counter() - began
-        scores = tcw_plugin.evaluate(out / str(updates), data, leads="24h", steps="direct")["scores"]
+        scores = tcw_plugin.evaluate(out / str(updates), data, leads="24h")["scores"]
         (error,) = (row["rmse"]["model"] for row in scores if row["variable"] == "msl")
         print(f"tcw, {updates} steps: {taken:.0f} s, {error:.0f} Pa", flush=True)
         if error <= TARGET:
@@ -88,7 +89,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--cap", type=float, default=400, help="the most seconds that Anemoi's model trains")
+    parser.add_argument("--cap", type=float, default=360, help="the most seconds that Anemoi's model trains")
     for name, default in {"width": 32, "depth": 2, "mesh": 16, "batch": 1, "learning-rate": 5e-3}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default, help=f"of Anemoi's model ({default})")
     given = parser.parse_args()

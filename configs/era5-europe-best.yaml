@@ -1,4 +1,4 @@
-# msl and 2t over Europe, for the lowest error: 40 minutes of one CPU core.
+# msl and 2t over Europe, for the lowest error: 45 minutes of one CPU core.
 data:
   variables: [msl, 2t]
   train: [1980, 1989]

@@ -1,4 +1,4 @@
-# The global 2.5 degree series, for the lowest error in the first day: 20 minutes of one CPU core.
+# The global 2.5 degree series, for the lowest error: 20 minutes of one CPU core.
 data:
   variables: [msl, vo_850]
   train: [2025-12-01, 2026-01-31]

@@ -148,7 +148,7 @@ def _since_1970(origin: str, calendar: str) -> float:
     year, month, day, hours, minutes, seconds, sign, zone_hours, zone_minutes = match.groups("0")
     midnight = date2num(datetime(1970, 1, 1), f"seconds since {year}-{int(month) or 1}-{int(day) or 1}", calendar)
     zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
-    return 3600 * int(hours) + 60 * (int(minutes) - zone) + float(seconds) - midnight
+    return 3600 * int(hours) + 60 * (int(minutes) - zone) + float(seconds) - float(midnight)
 
 
 def _written_dates(numbers: np.ndarray) -> np.ndarray:
