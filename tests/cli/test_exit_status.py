@@ -42,7 +42,9 @@ def test_input_that_has_not_all_arrived_has_its_own_status(forecast, simulated, 
     assert forecast() == (4, [])
 
 
-def test_an_interrupt_waits_until_every_file_has_appeared(tmp_path, monkeypatch):
+def test_an_interrupt_waits_until_every_file_has_appeared(tmp_path, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     rename = Path.replace
     monkeypatch.setattr(Path, "replace", lambda *paths: (rename(*paths), paths[1].name == "b" and interrupt()))
     with pytest.raises(KeyboardInterrupt), staged_outputs([tmp_path / name for name in "abc"], False) as drafts:

@@ -54,7 +54,7 @@ def require_inputs(blueprint: Blueprint, source: Source, starts: Sequence[dateti
 
 
 class GpuFullError(TcwError):
-    pass
+    """No fault of the input, though it may come while that is read."""
 
 
 @contextmanager
