@@ -47,6 +47,6 @@ def inspect(data: Inputs) -> dict[str, Any]:
     from tcw_plugin.data.inspection import inspect_data
 
     inputs = as_list(data)
-    if len(inputs) == 1 and isinstance(inputs[0], str | Path) and is_run(run := Path(inputs[0]).expanduser()):
-        return model_card(run)
+    if len(inputs) == 1 and isinstance(inputs[0], str | Path) and is_run(inputs[0]):
+        return model_card(inputs[0])
     return inspect_data(inputs)

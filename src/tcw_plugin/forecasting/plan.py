@@ -39,6 +39,11 @@ def count_uses(paths: Mapping[timedelta, Iterable[StepPath]]) -> Counter[StepPat
     return uses
 
 
+def heaviest_path(mix: Mix) -> StepPath:
+    """The path whose last step the mix's extremes cover."""
+    return max(mix, key=mix.__getitem__)
+
+
 def accumulation_path(mix: Mix, timesteps: Timesteps) -> StepPath | None:
     """The mix's path of shortest steps, if any. It passes through every lead, so totals taken from it never fall."""
     return next((path for path in mix if all(step == timesteps[0] for step, _ in path.runs)), None)

@@ -13,7 +13,7 @@ from tcw_plugin.base.times import format_duration
 from tcw_plugin.data.source import Values
 from tcw_plugin.forecasting.launch import Launch, room_on_the_gpu
 from tcw_plugin.forecasting.paths import StepPath
-from tcw_plugin.forecasting.plan import Plan, accumulation_path, count_uses
+from tcw_plugin.forecasting.plan import Plan, accumulation_path, count_uses, heaviest_path
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.history import History, seconds
 
@@ -49,7 +49,7 @@ def predict(model: Forecaster, launch: Launch, plan: Plan) -> Iterator[Predictio
     sums = _accumulations(model)
     for lead, outputs in rollout(model, launch, plan):
         mix = plan[lead]
-        main = max(mix, key=mix.__getitem__)
+        main = heaviest_path(mix)
         values = outputs[main]
         for path in (path for path in mix if path != main):
             change = outputs[path] - outputs[main]

@@ -18,7 +18,7 @@ from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.launch import find_lags
-from tcw_plugin.forecasting.plan import Plan, make_plan
+from tcw_plugin.forecasting.plan import Plan, heaviest_path, make_plan
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.regrid import regridder
 from tcw_plugin.verification.baseline import pick
@@ -57,8 +57,7 @@ class Run(Contender):
             yield batch, replace(each, values=self._aligned(each.values, truth))
 
     def window(self, lead: timedelta) -> timedelta:
-        mix = self._plan([lead])[lead]
-        return max(mix, key=mix.__getitem__).last
+        return heaviest_path(self._plan([lead])[lead]).last
 
     def caveats(self, starts: Sequence[datetime]) -> Iterator[str]:
         blueprint = self.model.blueprint
