@@ -15,6 +15,7 @@ from pathlib import Path
 import earthkit.data
 import numpy as np
 
+from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.times import HOUR
 from tcw_plugin.data.variables import variable
 from tcw_plugin.forecasting.frames import Frame, Outline
@@ -51,6 +52,7 @@ def plain_writes(path: Path, message: bytes) -> None:
 
 
 def main(folder: Path) -> None:
+    keep_freed_memory()  # as loading a model does
     values = 280 + 10 * np.random.default_rng(0).standard_normal((1, len(NAMES), OUTLINE.grid.size), "f4")
     with_tcw(folder / "templates.grib", values)
     templates = list(earthkit.data.from_source("file", folder / "templates.grib").to_fieldlist()[: len(NAMES)])
