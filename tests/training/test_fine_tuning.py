@@ -119,3 +119,15 @@ def test_the_dates_of_every_ancestor_count_as_training_dates(simulated, tmp_path
         with pytest.raises(TcwError, match="training period"):
             evaluate(third, simulated, start=start, end=end, leads="6h")
     assert evaluate(third, simulated, leads="6h")["first_start"] == "2020-01-16T00"
+
+
+def test_each_network_is_tuned_from_its_own_parent_and_none_from_nothing():
+    design = "model.networks=2", "model.embedding.positions=learned"
+    old, source = random_model(random_source(("2t", "msl")), *design), random_source(("10u", "2t", "msl"))
+    model, _ = tuned(old, source, *design)
+    torch.testing.assert_close(forecast(model, source)["msl"], forecast(old, source)["msl"], rtol=0, atol=2e-5)
+    fine = random_source(grid=Grid.global_regular(15))
+    assert "others.0.embedding.positions: regridded" in tuned(old, fine, *design)[1]
+    assert "others.0.head.linear.weight: dropped" in tuned(old, source, design[1])[1]
+    with pytest.raises(TcwError, match=r"has 2 network.*Lower model.networks"):
+        tuned(old, source, "model.networks=3")

@@ -117,9 +117,12 @@ class Config(Options):
     forecast: ForecastOptions = ForecastOptions()
 
     @model_validator(mode="after")
-    def _refuse_two_kinds_of_noise(self) -> Self:
-        if self.model.is_generative and any(stage.members > 1 for stage in self.training.stages):
+    def _refuse_misplaced_noise(self) -> Self:
+        noisy = any(stage.members > 1 for stage in self.training.stages)
+        if noisy and self.model.is_generative:
             raise ValueError(f"The head '{self.model.head.name}' makes its own ensemble, so no stage needs members.")
+        if noisy and self.model.networks > 1:
+            raise ValueError("The mean of several networks would cancel the members' noise. Set model.networks to 1.")
         return self
 
     @model_validator(mode="after")

@@ -26,6 +26,8 @@ class ModelOptions(Options):
     conditioner: Annotated[Choice, _section("conditioner", "adaln"), _AS_CONFIG] = _unnamed()
     backbone: Annotated[Choice, _section("backbone", "neighbourhood"), _AS_CONFIG] = _unnamed()
     head: Annotated[Choice, _section("head", "patch"), _AS_CONFIG] = _unnamed()
+    networks: int = Field(1, ge=1, le=64)
+    """How many networks learn apart and have their steps averaged, which cancels what each has learned by chance."""
     predicts: Literal["increment", "state"] = "increment"
     """Whether the network gives the change over the step, or the next state itself."""
     anomalies: tuple[Name, ...] = ()
@@ -55,4 +57,6 @@ class ModelOptions(Options):
                 )
         if self.symmetries and self.is_generative:
             raise ValueError(f"symmetries cannot be used with the generative head '{self.head.name}'.")
+        if self.networks > 1 and self.is_generative:
+            raise ValueError(f"The mean of several networks would cancel the noise of the head '{self.head.name}'.")
         return self

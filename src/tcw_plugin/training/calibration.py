@@ -1,4 +1,4 @@
-"""Showing an untrained model's embedding some of its inputs."""
+"""Showing an untrained model's embeddings some of their inputs."""
 
 from collections.abc import Iterator
 
@@ -23,4 +23,5 @@ def calibrate(model: Forecaster, dataset: Dataset) -> None:
             # Training says where an infinite value lies, when it meets one.
             yield model.normaliser.features(batch.history, batch.dts[0], batch.forcings[:, 0]).nan_to_num(0, 0, 0)
 
-    model.embedding.calibrate(inputs(), model.normaliser.varying_channels)
+    for network in model.networks:
+        network.embedding.calibrate(inputs(), model.normaliser.varying_channels)

@@ -13,7 +13,6 @@ import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
-from torch import nn
 from torch._dynamo.exc import ShortenTraceback
 from torch.utils.checkpoint import checkpoint
 
@@ -21,7 +20,7 @@ from tcw_plugin.base import ranks
 from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log
-from tcw_plugin.model.contracts import Backbone
+from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
 
@@ -57,19 +56,15 @@ def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
             raise TcwError(f"The blocks cannot be compiled here ({cause}). Set training.compile=false.") from None
 
 
-def own_parts(options: TrainingOptions) -> list[slice]:
+def own_parts(samples: int, accumulate: int) -> list[slice]:
     """The parts of each batch that this process takes, one after the other."""
-    size = options.batch_size // (ranks.count() * options.accumulate)
-    return list(ranks.share([slice(first, first + size) for first in range(0, options.batch_size, size)]))
+    size = samples // (ranks.count() * accumulate)
+    return list(ranks.share([slice(first, first + size) for first in range(0, samples, size)]))
 
 
-def blocks_of(module: nn.Module) -> list[nn.Module]:
-    return [block for each in module.modules() if isinstance(each, Backbone) for block in each.blocks]
-
-
-def placed(fabric: Fabric, objective: nn.Module, options: TrainingOptions) -> Any:
+def placed(fabric: Fabric, objective: Objective, options: TrainingOptions) -> Any:
     """Compile, recompute and distribute in place. Only `forward` is wrapped, so the weights keep their names."""
-    for block in blocks_of(objective):
+    for block in objective.model.blocks:
         if options.recompute:
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
         if options.compiles_on(fabric.device.type):
@@ -91,7 +86,7 @@ def _strategy(options: TrainingOptions, processes: int) -> Strategy | str:
 def _sharded(objective: Any, mesh: Any) -> Any:
     from torch.distributed.fsdp import fully_shard
 
-    for unit in (*blocks_of(objective), objective):
+    for unit in (*objective.model.blocks, objective):
         fully_shard(unit, mesh=mesh["data_parallel"])
     return objective
 

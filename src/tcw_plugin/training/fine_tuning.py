@@ -1,6 +1,7 @@
 """Starting from a trained model: which of its weights and statistics carry over."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,6 +64,11 @@ class Parent:
     @torch.no_grad()
     def pass_weights_to(self, model: Forecaster) -> str:
         """Copy in all that fit, and give an account of each."""
+        if len(model.networks) > len(self.model.networks):
+            raise TcwError(
+                f"{self.path} has {len(self.model.networks)} network(s), so the rest of {len(model.networks)} would "
+                "start from nothing, and spoil the mean. Lower model.networks."
+            )
         old, new = _weights(self.model), _weights(model)
         axes = {
             f"{prefix}.{name}": axis
@@ -94,10 +100,11 @@ class Parent:
     def _pass(self, name: str, old: Tensor | None, new: Tensor, axis: int | None, model: Forecaster) -> str:
         if old is None:
             return "new"
+        own_name = re.sub(r"^others\.\d+\.", "", name)  # within its network
         if axis is not None:
-            return _pass_channels(old, new, axis, *self._channels(model, name.startswith("embedding.")))
+            return _pass_channels(old, new, axis, *self._channels(model, own_name.startswith("embedding.")))
         places = self.model.embedding.tokens.grid, model.embedding.tokens.grid
-        if name == "embedding.positions" and places[0] != places[1]:
+        if own_name == "embedding.positions" and places[0] != places[1]:
             if old.shape[1] != new.shape[1] or not covers(*places):
                 return "new"
             new.copy_(torch.stack([torch.from_numpy(regridder(*places)(field.numpy())) for field in old.T], dim=1))

@@ -17,7 +17,6 @@ from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.batches import read_batch
 from tcw_plugin.training.dataset import Dataset
-from tcw_plugin.training.engine import blocks_of
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
@@ -41,7 +40,7 @@ def room(device: torch.device) -> float:
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes. All but the weights are what the backward pass keeps of one step of one sample."""
+    """In bytes. All but the weights are what the backward pass keeps of one step of one sample per network."""
 
     weights: int
     in_blocks: int
@@ -53,9 +52,10 @@ class Footprint:
     def measure(
         cls, model: Forecaster, dataset: Dataset, options: TrainingOptions, device: torch.device
     ) -> "Footprint":
-        """Run one sample forward, counting the tensors that autograd would keep, and keeping none."""
+        """Run one sample through each network, counting the tensors that autograd would keep, and keeping none."""
         objective = Objective(model, options).to(device)
-        batch = read_batch(dataset, Sampler(dataset.training, options.timesteps, 0).batch(0, 1)).to(device)
+        samples = Sampler(dataset.training, options.timesteps, 0).batch(0, len(model.networks))
+        batch = read_batch(dataset, samples).to(device)
         seen = WeakSet(tensor.untyped_storage() for tensor in (*objective.parameters(), *objective.buffers()))
         kept = {"in_blocks": 0, "block_inputs": 0, "elsewhere": 0}
         place = ["elsewhere"]
@@ -72,7 +72,7 @@ class Footprint:
         def leave(*_: Any) -> None:
             place.pop()
 
-        blocks = blocks_of(objective)
+        blocks = model.blocks
         with ExitStack() as hooks, torch.autograd.graph.saved_tensors_hooks(count, lambda nothing: nothing):
             for block in blocks:
                 hooks.enter_context(block.register_forward_pre_hook(enter))
@@ -114,7 +114,7 @@ class Footprint:
 
 
 _SMALLER = (
-    "Use a larger model.embedding.size, a narrower model.backbone, fewer rollout steps or members, "
+    "Use a larger model.embedding.size, a narrower model.backbone, fewer networks, rollout steps or members, "
     "or more devices with training.strategy=fsdp."
 )
 

@@ -23,7 +23,7 @@ def learning_rate_factor(progress: float) -> float:
 
 def make_optimisers(model: Forecaster, learning_rate: float, weight_decay: float) -> list[torch.optim.Optimizer]:
     modulating = {p for m in model.modules() if isinstance(m, Modulator) for p in m.parameters()}
-    linears = (module for module in model.backbone.modules() if isinstance(module, nn.Linear))
+    linears = (m for network in model.networks for m in network.backbone.modules() if isinstance(m, nn.Linear))
     hidden = [linear.weight for linear in linears if linear.weight not in modulating]
     orthogonalised = set(hidden)
     others = [parameter for parameter in model.parameters() if parameter not in orthogonalised]

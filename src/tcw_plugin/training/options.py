@@ -85,7 +85,7 @@ class TrainingOptions(Options):
     max_steps: int | None = Field(None, ge=1, le=10**9)
     """A budget in optimiser steps, which makes the run repeatable."""
     batch_size: int = Field(8, ge=1, le=65536)
-    """Samples per optimiser step, over all devices."""
+    """Samples per optimiser step and network, over all devices."""
     accumulate: int = Field(1, ge=1)
     """Parts in which each device takes its share of a batch, to save memory."""
     recompute: bool = False

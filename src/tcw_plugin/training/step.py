@@ -32,7 +32,8 @@ _GRADIENT_LIMIT = 1.0
 class Stepper:
     def __init__(self, fabric: Fabric, model: Forecaster, dataset: Dataset, options: TrainingOptions) -> None:
         self.fabric, self.dataset, self.options = fabric, dataset, options
-        self.parts = own_parts(options)
+        self._samples = options.batch_size * len(model.networks)
+        self.parts = own_parts(self._samples, options.accumulate)
         plain = copy.deepcopy(model.cpu())
         self._objective = placed(fabric, Objective(model, options).to(fabric.device), options)
         self.state = TrainingState(model, plain, options)
@@ -45,7 +46,7 @@ class Stepper:
         """This rank's parts of the batches from the next step on. Close it to stop reading ahead."""
         options = self.options
         sampler = Sampler(self.dataset.training, options.timesteps, options.seed)
-        drawn = (sampler.batch(n, options.batch_size, stage.rollout) for n in count(self.state.counters.updates))
+        drawn = (sampler.batch(n, self._samples, stage.rollout) for n in count(self.state.counters.updates))
         return prefetched(self.dataset, (samples[part] for samples in drawn for part in self.parts), self.fabric.device)
 
     def step(self, stage: Stage, batches: Iterator[Batch]) -> dict[str, float]:
@@ -80,7 +81,7 @@ class Stepper:
     def _seed(self, stage: Stage) -> Tensor | None:
         """Seed torch for this step, and draw the whole batch's noise."""
         rng = np.random.default_rng([self.options.seed, self.state.counters.updates, 1])
-        shape = self.options.batch_size, stage.members, stage.rollout, NOISE_SIZE
+        shape = self._samples, stage.members, stage.rollout, NOISE_SIZE
         noise = torch.from_numpy(rng.standard_normal(shape, np.float32)) if stage.members > 1 else None
         torch.manual_seed(int(rng.integers(2**31)) + ranks.rank())
         return noise

@@ -1,0 +1,52 @@
+"""One component of each kind, joined: from normalised features to normalised outputs."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.contracts import (
+    Backbone,
+    BackboneOptions,
+    Conditioner,
+    Conditions,
+    Embedding,
+    GenerativeHead,
+    Head,
+)
+from tcw_plugin.model.history import History
+from tcw_plugin.model.noise import WithNoise
+
+
+class Network(nn.Module):
+    def __init__(self, blueprint: Blueprint, inputs: int) -> None:
+        super().__init__()
+        embedding, conditioner, backbone, head = blueprint.options.choices.values()
+        grid, width = blueprint.grid, cast(BackboneOptions, backbone.options).width
+        self.conditioner: Conditioner = conditioner.component(conditioner.options)
+        if blueprint.noisy:
+            self.conditioner = WithNoise(self.conditioner)
+        self.embedding: Embedding = embedding.component(embedding.options, grid, inputs, width)
+        tokens = self.embedding.tokens
+        self.backbone: Backbone = backbone.component(backbone.options, tokens, self.conditioner)
+        self.head: Head = head.component(head.options, tokens, grid, len(blueprint.roles.outputs), self.conditioner)
+
+    def predict(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
+        with self.precision():
+            tokens, context = self.encode(features, history, dt, noise)
+            predicted = self.head(tokens, context).float()
+            if noise is not None and isinstance(self.head, GenerativeHead):
+                return predicted + self.head.sample(tokens, context, noise)
+            return predicted
+
+    def encode(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The tokens and the context that the head reads."""
+        vector = None if isinstance(self.head, GenerativeHead) else noise
+        context = self.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time, vector))
+        return self.backbone(self.embedding(features).float(), context), context
+
+    def precision(self) -> torch.autocast:
+        """bf16 on a GPU. It is for the network alone, since it could not tell 101300 Pa from 101500."""
+        device = next(self.parameters()).device.type
+        return torch.autocast(device, torch.bfloat16, enabled=device == "cuda")
