@@ -4,6 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import eccodes
 import pytest
 from cli.trouble import terminate_after_one_frame
 from training.jobs import job
@@ -60,3 +61,15 @@ def interrupt():
 def test_sigterm_leaves_no_draft(forecast, tmp_path):
     assert forecast(trouble={0: terminate_after_one_frame}) == (143, [])
     assert not (tmp_path / "out").exists()
+
+
+def test_an_analysis_with_holes_is_unusable_input(forecast, simulated, tmp_path):
+    with simulated.open("rb") as whole, (tmp_path / "inbox" / simulated.name).open("wb") as holed:
+        while (message := eccodes.codes_grib_new_from_file(whole)) is not None:
+            values = eccodes.codes_get_values(message)
+            values[0] = 1e9
+            eccodes.codes_set_key_vals(message, {"missingValue": 1e9, "bitmapPresent": 1})
+            eccodes.codes_set_values(message, values)
+            eccodes.codes_write(message, holed)
+            eccodes.codes_release(message)
+    assert forecast() == (4, [])

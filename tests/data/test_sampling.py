@@ -1,11 +1,12 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny import START, H
 
-from tcw_plugin.data.sampling import Sampler, Stretches
+from tcw_plugin.data.sampling import Lags, Sampler, Stretches
 
 EVEN = {6 * H: 1.0, 12 * H: 1.0, 24 * H: 1.0}
 
@@ -39,3 +40,10 @@ def test_every_start_and_lag_is_drawn_and_a_batch_repeats_no_start():
     assert {sample.lag for sample in samples} == {0 * H, *EVEN}
     assert all(len({sample.start for sample in batch}) == 8 for batch in batches)
     assert batches[7] == Sampler(series, EVEN, 0).batch(7, 8) != Sampler(series, EVEN, 1).batch(7, 8)
+
+
+def test_lags_follow_their_weights():
+    # Nearly every step is 24 h, which tells the four kinds apart.
+    steps, lags = {6 * H: 1e-9, 12 * H: 1e-9, 24 * H: 1}, Lags(none=1, shortest=4, same=2, any=3)
+    drawn = Counter(sample.lag for sample in Sampler(stretches(range(9000)), steps, 0, lags).batch(0, 3000))
+    assert [drawn[hours * H] / 3000 for hours in (0, 6, 12, 24)] == pytest.approx([0.1, 0.5, 0.1, 0.3], abs=0.03)

@@ -47,6 +47,21 @@ def test_a_missing_compiler_is_reported_with_the_way_round(tmp_path, monkeypatch
         train_on(random_source(), tmp_path, "training.compile=true")
 
 
+def test_several_devices_are_refused_at_a_prompt_which_cannot_be_started_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.ps1", ">>> ", raising=False)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")  # so that it is restored
+    with pytest.raises(TcwError, match="notebook or a prompt"):
+        train_on(random_source(), tmp_path / "run", "training.devices=2")
+    assert not (tmp_path / "run").exists()
+
+
+def test_one_process_is_refused_after_several_were_started(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    with pytest.raises(TcwError, match="already started several"):
+        train_on(random_source(), tmp_path / "run")
+
+
 def test_recomputation_runs_each_block_again_with_the_same_dropout(tmp_path, monkeypatch):
     calls, forward = [], Block.forward
     monkeypatch.setattr(Block, "forward", lambda self, *given: calls.append(self.training) or forward(self, *given))

@@ -3,16 +3,34 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.options import Options
 from tcw_plugin.base.times import ZERO, Period, Times, format_duration
 
-# How often the previous state is absent, the shortest step back, the same step back, or any step back.
-# Forecasts start with the second, and roll out with the last two.
-_LAG_CHANCES = (0.08, 0.4, 0.4, 0.12)
 _REDRAWS = 100
+# Never zero, since some forecasts need each kind of lag.
+Weight = Annotated[float, Field(gt=0, lt=1e9)]
+
+
+class Lags(Options):
+    """Weights of how far back a sample's previous state lies."""
+
+    none: Weight = 0.08
+    """There is none, as in a forecast from one state."""
+    shortest: Weight = 0.4
+    """The shortest step, as at the start of a forecast."""
+    same: Weight = 0.4
+    """The sample's own step, as within a rollout."""
+    any: Weight = 0.12
+    """A step at random, as where a rollout changes its step."""
+
+
+_USUAL_LAGS = Lags()
 
 
 @dataclass(frozen=True)
@@ -64,11 +82,15 @@ class Stretches:
 class Sampler:
     """Draws each batch from the seed and its number alone, so any process can draw it again."""
 
-    def __init__(self, stretches: Stretches, weights: Mapping[timedelta, float], seed: int) -> None:
+    def __init__(
+        self, stretches: Stretches, weights: Mapping[timedelta, float], seed: int, lags: Lags = _USUAL_LAGS
+    ) -> None:
         self._stretches = stretches
         self._dts = sorted(weights)
         self._cumulative = np.cumsum([weights[dt] for dt in self._dts]) / sum(weights.values())
         self._seed = seed
+        chances = np.array([lags.none, lags.shortest, lags.same, lags.any])
+        self._lag_chances = chances / chances.sum()
 
     def batch(self, number: int, size: int, rollout: int = 1) -> list[Sample]:
         """`size` samples of `rollout` steps each, with different starts where the data has enough."""
@@ -78,7 +100,7 @@ class Sampler:
         for dts in zip(*(self._balanced_dts(size, rng) for _ in range(rollout)), strict=True):
             span = sum(dts, ZERO)
             lags = (ZERO, self._dts[0], dts[0], self._dts[rng.integers(len(self._dts))])
-            lag = lags[rng.choice(len(lags), p=_LAG_CHANCES)]
+            lag = lags[rng.choice(len(lags), p=self._lag_chances)]
             if lag + span > self._stretches.longest:
                 lag = ZERO
             for _ in range(_REDRAWS):

@@ -21,6 +21,7 @@ from tcw_plugin.base.errors import TcwError, suggestion
 from tcw_plugin.base.options import Duration, Options, parsed_by, positive_duration
 from tcw_plugin.base.times import HOUR, format_duration
 from tcw_plugin.data.roles import Name
+from tcw_plugin.data.sampling import Lags
 from tcw_plugin.training.losses import LOSSES
 
 _MOST_TIMESTEPS = 256
@@ -80,6 +81,7 @@ class Stage(Options):
 class TrainingOptions(Options):
     timesteps: WeightedSteps = Field(default_factory=lambda: dict.fromkeys((6 * HOUR, 12 * HOUR, 24 * HOUR), 1.0))
     """The steps that the model learns: a list, a range such as `6h..7d`, or a mapping to weights."""
+    lags: Lags = Lags()
     max_time: Duration | None = None
     """A budget in time. With both budgets, the first to run out ends the run."""
     max_steps: int | None = Field(None, ge=1, le=10**9)
