@@ -1,4 +1,4 @@
-# msl and 2t over Europe, for the lowest error: nearly an hour on two CPU cores.
+# msl and 2t over Europe, for the lowest error: 50 minutes on two CPU cores.
 data:
   variables: [msl, 2t]
   train: [1980, 1989]

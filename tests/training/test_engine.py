@@ -62,17 +62,30 @@ def test_one_process_is_refused_after_several_were_started(tmp_path, monkeypatch
         train_on(random_source(), tmp_path / "run")
 
 
-def test_recomputation_runs_each_block_again_with_the_same_dropout(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("design", "blocks"), [("model.networks=2", 6), ("model.head={name: flow, depth: 2}", 5)])
+def test_recomputation_runs_each_block_again_with_the_same_dropout(tmp_path, monkeypatch, design, blocks):
     calls, forward = [], Block.forward
     monkeypatch.setattr(Block, "forward", lambda self, *given: calls.append(self.training) or forward(self, *given))
     runs, counts = [], []
     for recompute in ("false", "true"):
-        settings = DEEPER, "model.backbone.drop_path=0.5", f"training.recompute={recompute}"
+        settings = DEEPER, design, "model.backbone.drop_path=0.5", f"training.recompute={recompute}"
         runs.append(train_on(random_source(), tmp_path / recompute, *settings))
         counts.append(sum(calls))
         calls.clear()
-    assert counts[1] - counts[0] == 3 * 6  # blocks, steps
+    assert counts[1] - counts[0] == blocks * 6  # steps
     assert largest_difference(*runs) == 0
+
+
+def test_the_lags_of_the_config_reach_the_network(tmp_path, monkeypatch):
+    lags, forward = [], Forecaster.forward
+
+    def recording(self, history, *rest):
+        lags.extend(history.lag.tolist() * self.training)
+        return forward(self, history, *rest)
+
+    monkeypatch.setattr(Forecaster, "forward", recording)
+    train_on(random_source(), tmp_path, "training.lags.none=1e8")
+    assert lags[-24:] == [0] * 24  # all of the six batches
 
 
 def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):

@@ -74,12 +74,25 @@ def test_two_processes_match_one(simulated, tmp_path, strategy):
     assert largest_difference(tmp_path / "shared", alone) < 1e-5
 
 
-def test_they_forecast_and_are_scored_like_one(simulated, tmp_path):
-    run = train(CONFIG, simulated, tmp_path, [THREE])
-    scored = tcw_plugin.evaluate(run, simulated, leads="6h", max_starts=1000)
+def test_the_checkpoint_scores_as_it_did_in_training(simulated, tmp_path):
+    # With nothing before the validation period, neither has a previous state for its first start.
+    periods = "data.validation=[2020-01-01, 2020-01-03]", "data.train=[2020-01-04, 2020-01-20]"
+    scoring = "training.validation_starts=99", "training.validation_leads=[6h]"
+    run = train(CONFIG, simulated, tmp_path, [THREE, *periods, *scoring])
+    scored = tcw_plugin.evaluate(run, simulated, leads="6h", steps="hierarchical")
+    errors = {f"rmse/{row['variable']}/6h": row["rmse"]["model"] for row in scored["scores"]}
     validation = load_checkpoint(run)[1].validation
-    assert {row["variable"] for row in scored["scores"]} == {key.split("/")[1] for key in validation if "/" in key}
-    assert all(0 < row["rmse"]["model"] < float("inf") for row in scored["scores"])
+    assert errors == pytest.approx({key: x for key, x in validation.items() if key.startswith("rmse/")}, rel=1e-4)
+
+
+def test_one_network_of_several_is_tuned_to_an_ensemble_in_its_parents_design(tmp_path):
+    parent = train_on(random_source(), tmp_path / "parent", THREE)
+    config = {"training": CONFIG["training"] | {"start_from": parent, "stages": [{"members": 2}]}}
+    with pytest.raises(TcwError, match=r"Set model\.networks to 1"):
+        train_on(random_source(), tmp_path / "child", config=config)
+    child = train_on(random_source(), tmp_path / "child", "model.networks=1", config=config)
+    ours, theirs = (load_checkpoint(run)[1].blueprint.options.model_dump() for run in (child, parent))
+    assert ours == theirs | {"networks": 1}
 
 
 @pytest.mark.parametrize("noise", ["model.head=flow", "training.stages=[{members: 2}]"])

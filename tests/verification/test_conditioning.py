@@ -52,3 +52,13 @@ def test_the_check_names_the_layer_through_which_dt_enters():
 def test_a_model_of_one_step_is_not_accused():
     model = heedful_model("training.timesteps=[6h]")
     assert check_conditioning(model, launch(model))["ignores_dt"] is None
+
+
+def test_several_networks_heed_dt_if_any_does():
+    model = random_model(SOURCE, "model.networks=2")
+    for own, other in zip(model.conditioner.parameters(), model.others[0].conditioner.parameters(), strict=True):
+        own.data *= 0
+        other.data *= 4
+    check = check_conditioning(model, launch(model))
+    assert check["ignores_dt"] is False
+    assert len(check["modulation"]) == 3 and not np.any(list(check["modulation"].values()))

@@ -41,8 +41,8 @@ def train(
     inputs = as_list(data) if data is not None else config.data.paths
     require_trackers(config.training.trackers)
     parent = Parent.load(config.training.start_from) if config.training.start_from else None
-    if parent and "model" not in config.model_fields_set:
-        config = read_config(config.model_copy(update={"model": parent.card.blueprint.options}))
+    if parent:
+        config = _inheriting(config, parent)
     folder = RunFolder(Path(out).expanduser(), lambda stored: read_config(stored).model_dump(mode="json"))
     with running_fabric(config.training) as fabric, ExitStack() as claim:
         ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
@@ -95,6 +95,16 @@ def make_blueprint(config: Config, dataset: Dataset, parent: Parent | None = Non
         day_of_year=spans_a_year(dataset.training.times) if day_of_year is None else day_of_year,
         noisy=any(stage.members > 1 for stage in config.training.stages),
     )
+
+
+def _inheriting(config: Config, parent: Parent) -> Config:
+    """With the parent's design, unless the config has one. A number of networks alone is no design."""
+    inherited = parent.card.blueprint.options
+    if config.model.model_fields_set == {"networks"}:
+        inherited = inherited.model_copy(update={"networks": config.model.networks})
+    elif "model" in config.model_fields_set:
+        return config
+    return read_config(config.model_copy(update={"model": inherited}))
 
 
 def _open_in_turn(config: Config, inputs: Sequence[Input]) -> Dataset:

@@ -16,7 +16,7 @@ _WORTHWHILE_FLOPS = {"cuda": 1.4e16, "cpu": float("inf")}
 def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> AbstractContextManager[None]:
     """For `forecasts` runs of the plan, counting each member of each start."""
     steps = forecasts * (len(count_uses(plan)) - 1)
-    weights = sum(weight.numel() for block in model.blocks for weight in block.parameters())
+    weights = sum(weight.numel() for block in _blocks(model) for weight in block.parameters())
     flops = 2 * weights * model.embedding.tokens.grid.size * steps
     # Nobody asked for this, so a machine with no compiler must still get its forecast.
     return compiled(model, optional=True) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
@@ -26,10 +26,14 @@ def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> Abs
 def compiled(model: Forecaster, optional: bool = False) -> Iterator[None]:
     """The blocks share one graph, which torch keeps for the next job."""
     settings = torch._dynamo.config.patch(suppress_errors=optional)
-    for block in model.blocks:
+    for block in _blocks(model):
         block.forward = settings(torch.compile(block.forward))
     try:
         yield
     finally:
-        for block in model.blocks:
+        for block in _blocks(model):
             vars(block).pop("forward", None)
+
+
+def _blocks(model: Forecaster) -> list[torch.nn.Module]:
+    return [block for network in model.networks for block in network.backbone.blocks]

@@ -1,6 +1,8 @@
 """The method: a model that advances the weather by a step that it is told."""
 
+from collections.abc import Iterable
 from functools import partial, reduce
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.contracts import Backbone
 from tcw_plugin.model.history import History
 from tcw_plugin.model.network import Network
 from tcw_plugin.model.noise import NOISE_SIZE
@@ -28,11 +31,12 @@ class Forecaster(Network):
 
     @property
     def networks(self) -> list[Network]:
-        return [module for module in (self, *self.others) if isinstance(module, Network)]
+        return [self, *cast(Iterable[Network], self.others)]
 
     @property
     def blocks(self) -> list[nn.Module]:
-        return [block for network in self.networks for block in network.backbone.blocks]
+        """Of every backbone, even one within a head."""
+        return [block for module in self.modules() if isinstance(module, Backbone) for block in module.blocks]
 
     @property
     def device(self) -> torch.device:

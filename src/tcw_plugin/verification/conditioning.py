@@ -25,7 +25,10 @@ _LEAST_RESPONSE = 0.01
 
 @torch.no_grad()
 def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
-    """Of one start without members. Each change is from the shortest step, as a share of the root mean square."""
+    """Of one start without members. Each change is from the shortest step, as a share of the root mean square.
+
+    The response is the whole model's; the similarity and the modulation are its first network's.
+    """
     steps, history = model.blueprint.timesteps, launch.history
     dts = seconds(steps).to(model.device).split(1)
     features = model.normaliser.features(history, dts[0], launch.forcing([StepPath().then(steps[0])]))
@@ -34,7 +37,7 @@ def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
     modulation: dict[str, list[float]] = {}
 
     def output(dt: Tensor) -> Tensor:
-        return model.head(*model.encode(features, history, dt, None))[0] * area
+        return torch.cat([n.head(*n.encode(features, history, dt, None)) for n in model.networks]).mean(0) * area
 
     def probe(modulator: nn.Module, given: tuple[Tensor, ...]) -> None:
         """The same tokens under each context, so that no layer inherits the changes of those before it."""
@@ -45,7 +48,7 @@ def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
             for other, other_gate in others
         ]
 
-    layers = dict(_modulators(model))
+    layers = {layer: name for layer, name in _modulators(model) if not name.startswith("others.")}
     with ExitStack() as hooks:
         for modulator in layers:
             hooks.enter_context(modulator.register_forward_pre_hook(probe))
