@@ -93,7 +93,7 @@ def make_blueprint(config: Config, dataset: Dataset, parent: Parent | None = Non
         timesteps=tuple(config.training.timesteps),
         forcing_window=dataset.frequency if any(each.aggregation for each in dataset.roles.forcing) else None,
         day_of_year=spans_a_year(dataset.training.times) if day_of_year is None else day_of_year,
-        noisy=any(stage.members > 1 for stage in config.training.stages),
+        noisy=config.training.has_ensemble_stage,
     )
 
 

@@ -118,7 +118,7 @@ class Config(Options):
 
     @model_validator(mode="after")
     def _refuse_misplaced_noise(self) -> Self:
-        noisy = any(stage.members > 1 for stage in self.training.stages)
+        noisy = self.training.has_ensemble_stage
         if noisy and self.model.is_generative:
             raise ValueError(f"The head '{self.model.head.name}' makes its own ensemble, so no stage needs members.")
         if noisy and self.model.networks > 1:

@@ -36,4 +36,5 @@ def compiled(model: Forecaster, optional: bool = False) -> Iterator[None]:
 
 
 def _blocks(model: Forecaster) -> list[torch.nn.Module]:
+    """Unlike `model.blocks`, without those of a head, which have another shape and would need their own graph."""
     return [block for network in model.networks for block in network.backbone.blocks]

@@ -131,6 +131,10 @@ class TrainingOptions(Options):
             raise ValueError("A stage without members would undo the ensemble stage before it. Swap them.")
         return self
 
+    @property
+    def has_ensemble_stage(self) -> bool:
+        return any(stage.members > 1 for stage in self.stages)
+
     def compiles_on(self, device_type: str) -> bool:
         return device_type == "cuda" if self.compile is None else self.compile
 
