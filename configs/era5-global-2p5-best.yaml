@@ -1,9 +1,10 @@
-# The global 2.5 degree series, for the lowest error: 20 minutes of one CPU core.
+# The global 2.5 degree series, for the lowest error: 41 minutes of one CPU core.
 data:
   variables: [msl, vo_850]
   train: [2025-12-01, 2026-01-31]
   validation: [2026-02-01, 2026-02-14]
 model:
+  networks: 4
   embedding: {name: patch, size: 4}
   backbone: {name: neighbourhood, width: 96, depth: 6, heads: 3, mlp_ratio: 2, drop_path: 0.05, tile: 4, halo: 2}
   anomalies: [msl]
