@@ -17,8 +17,8 @@ training:
   loss: {mse: 1, gradient: 1}
   variable_weights: {2t: 0.7}
   stages:
-    - {share: 0.2, members: 2, loss: {crps: 1, gradient: 1}}
-    - {share: 0.05, members: 2, rollout: 3, loss: {crps: 1, gradient: 1}}
+    - {share: 0.2, members: 2, loss: {crps: 1, gradient: 1, spectral: 1}}
+    - {share: 0.05, members: 2, rollout: 3, loss: {crps: 1, gradient: 1, spectral: 1}}
   validations: 5
   validation_starts: 200
 forecast:
