@@ -20,7 +20,7 @@ def forecast_source(
     seed: int = 0,
 ) -> Any:
     """The GRIB fields that `tcw forecast` would write, in memory. `source` may be earthkit's own data too."""
-    from earthkit.data.sources import get_source
+    from earthkit.data.sources.memory import MemorySource
 
     from tcw_plugin.api.forecasting import load
     from tcw_plugin.output.grib.writer import grib_messages
@@ -31,4 +31,4 @@ def forecast_source(
             source.to_target("file", str(saved))
             source = saved
         forecast = load(run).stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed)
-        return get_source("memory", b"".join(grib_messages(forecast.outline, forecast.frames)))
+        return MemorySource(b"".join(grib_messages(forecast.outline, forecast.frames)))

@@ -1,7 +1,9 @@
 """URLs and earthkit sources, against a server on this machine."""
 
+import shutil
 import sys
 import threading
+import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -58,6 +60,13 @@ def test_stores_by_url(tmp_path, address):
         open_source([f"{address}/absent.zarr"])
 
 
+def mock_cds(monkeypatch, retrieve):
+    mock = ModuleType("cdsapi")
+    mock.Client = lambda **_: SimpleNamespace(retrieve=retrieve)
+    monkeypatch.setitem(sys.modules, "cdsapi", mock)
+    monkeypatch.setattr("earthkit.data.sources.cds.cdsapi", mock)  # it keeps the module that it first imported
+
+
 def test_a_cds_request_is_passed_through(monkeypatch):
     calls = []
 
@@ -65,16 +74,62 @@ def test_a_cds_request_is_passed_through(monkeypatch):
         calls.append((name, request))
         return SimpleNamespace(location="a.grib", download=lambda target: grib(Path(target), message("2t", 280)))
 
-    client = SimpleNamespace(retrieve=retrieve)
-    mock = ModuleType("cdsapi")
-    mock.Client = lambda **_: client
-    monkeypatch.setitem(sys.modules, "cdsapi", mock)
+    mock_cds(monkeypatch, retrieve)
     request = {"variable": ["2m_temperature"], "year": "2020"}
     source = open_source(
         [{"source": "cds", "dataset": "reanalysis-era5-single-levels", "request": request, "prompt": False}]
     )
     assert base_of(source, T0, "2t") == 280
     assert calls == [("reanalysis-era5-single-levels", request)]
+
+
+def zipped(path, *files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in files:
+            archive.write(file, file.name)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["grib", "netcdf", "zip", "mixed"])
+def test_every_file_of_a_split_cds_request_is_read(tmp_path, monkeypatch, kind):
+    files = {}
+    for day, hour in (("01", 0), ("02", 24)):
+        times, values = hours(hour, hour + 6), [280 + hour, 286 + hour]
+        if kind == "zip":
+            parts = [netcdf(tmp_path / f"{i}.nc", dataset("t2m", [values[i]], [times[i]])) for i in (0, 1)]
+            files[day] = zipped(tmp_path / day, *parts)
+        elif kind == "netcdf" or (kind, day) == ("mixed", "02"):
+            files[day] = netcdf(tmp_path / day, dataset("t2m", values, times))
+        else:
+            files[day] = grib(tmp_path / day, *map(partial(message, "2t"), values, times))
+
+    def retrieve(_, request):
+        (day,) = request["day"]
+        return SimpleNamespace(location="data", download=lambda target: shutil.copy(files[day], target))
+
+    mock_cds(monkeypatch, retrieve)
+    request = {"day": list(files), "split_on": "day"}
+    source = open_source([{"source": "cds", "dataset": kind, "request": request, "prompt": False}])
+    assert [base_of(source, time, "2t") for time in hours(0, 6, 24, 30)] == [280, 286, 304, 310]
+
+
+def test_an_archive_by_url(tmp_path, address):
+    first = grib(tmp_path / "a.grib", message("2t", 280))
+    zipped(tmp_path / "both.zip", first, netcdf(tmp_path / "b.nc", dataset("t2m", [281], hours(6))))
+    source = open_source([f"{address}/both.zip"])
+    assert [base_of(source, time, "2t") for time in hours(0, 6)] == [280, 281]
+
+
+def test_a_failed_download_in_an_archive_by_url_is_not_left_out(tmp_path, address):
+    (tmp_path / "b.grib").write_text("<html>Service unavailable</html>")
+    zipped(tmp_path / "both.zip", grib(tmp_path / "a.grib", message("2t", 280)), tmp_path / "b.grib")
+    with pytest.raises(TcwError, match=r"b\.grib is empty or not GRIB"):
+        open_source([f"{address}/both.zip"])
+
+
+def test_a_source_that_gives_no_files_is_refused():
+    with pytest.raises(TcwError, match=r"source 'fdb'\. Use one of cds, mars, url, ecmwf-open-data"):
+        open_source([{"source": "fdb", "request": {}}])
 
 
 def test_a_server_s_error_does_not_lose_what_was_fetched(tmp_path, address, monkeypatch, caplog):
