@@ -92,6 +92,6 @@ def _unpacked(path: Path, origin: str, _state: str) -> Path:
 def _read_request(request: dict[str, Any]) -> Iterator[Found]:
     for download in fetch(request):
         origin = str(request.get("url") or f"the {request['source']} request")
-        # earthkit unpacks an archive into a folder.
+        # A file:// address may name a folder.
         for path in data_under(Path(download)) if Path(download).is_dir() else [Path(download)]:
             yield from _read_path(path, origin)
