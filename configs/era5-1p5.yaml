@@ -15,5 +15,4 @@ training:
   timesteps: [6h, 12h, 24h]
   max_steps: 100000
   batch_size: 32
-  accumulate: 4
   learning_rate: 5e-4

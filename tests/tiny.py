@@ -47,9 +47,9 @@ class ArraySource(Source):
     def times(self, names):
         return np.array(list(self.index), "datetime64[s]")
 
-    def read(self, time, names):
+    def read(self, time, names, out=None):
         rows = [self.fields[name] if name in self.statics else self.fields[name][self.index[time]] for name in names]
-        return np.array(rows, np.float32)
+        return np.stack(rows, out=self.room_for(names, out))
 
 
 def random_source(names=("2t", "msl"), count=60, grid=None, seed=0):
@@ -63,16 +63,15 @@ def random_source(names=("2t", "msl"), count=60, grid=None, seed=0):
 def random_model(source, *overrides, forcing=()):
     """A tiny Forecaster for this source whose weights are all random, so that every input counts."""
     from tcw_plugin.api.training import make_blueprint
-    from tcw_plugin.data.climatology import fit_climatology
     from tcw_plugin.data.statistics import compute_statistics
     from tcw_plugin.model.forecaster import Forecaster
     from tcw_plugin.training.dataset import Dataset
+    from tcw_plugin.verification.climatology import fit_climatology
 
     config = read_config(CONFIG, overrides)
     dataset = Dataset.split(source, Roles.assign(source, forcing=forcing), None, None)
     blueprint = make_blueprint(config, dataset)
-    names = [each.name for each in dataset.roles.outputs]
-    climatology = fit_climatology(source, dataset.training.times, names, seasonal=False)
+    climatology = fit_climatology(source, dataset.training.times, dataset.roles.outputs)[0][:, blueprint.anomalies]
     statistics = compute_statistics(
         source, dataset.training, dataset.roles, blueprint.timesteps, blueprint.anomalies, climatology
     )

@@ -8,8 +8,8 @@ from tcw_plugin.api import forecasting
 def terminate_after_one_frame():
     predict = forecasting.predict
 
-    def interrupted(*arguments):
-        yield next(predict(*arguments))
+    def interrupted(*arguments, **options):
+        yield next(predict(*arguments, **options))
         signal.raise_signal(signal.SIGTERM)
 
     forecasting.predict = interrupted

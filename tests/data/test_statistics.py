@@ -3,8 +3,10 @@ import pytest
 import torch
 from tiny import START, ArraySource, H, random_model, random_source
 
-from tcw_plugin.data.climatology import climatology_at, fit_climatology, spans_a_year
+from tcw_plugin.data.climatology import climatology_at, spans_a_year
+from tcw_plugin.data.variables import variable
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.verification.climatology import fit_climatology
 
 TRAINING = 54  # of 60 times; the last tenth validates
 
@@ -41,7 +43,9 @@ def test_the_climatology_finds_the_seasons_and_the_daily_cycle_through_noise():
     source = ArraySource(Grid.regular([1, 0], [0, 1]), {"msl": values}, times.tolist())
     assert spans_a_year(times) and not spans_a_year(times[:1200])
     later = np.array(["2031-01-10T06", "2031-07-20T18"], "datetime64[s]")
-    fitted = climatology_at(fit_climatology(source, times, ["msl"], True), torch.from_numpy(later.astype(np.int64)))
+    fitted = climatology_at(
+        fit_climatology(source, times, [variable("msl")])[0], torch.from_numpy(later.astype(np.int64))
+    )
     assert fitted[:, 0, 0].tolist() == pytest.approx(cycle(later), abs=15)
 
 
@@ -50,6 +54,6 @@ def test_the_climatology_stays_sane_at_hours_that_the_data_lacks(hours):
     times = np.array([START + H * (24 * day + hour) for day in range(370) for hour in hours], "datetime64[s]")
     values = np.random.default_rng(0).normal(1e5, 100, (len(times), 4))
     source = ArraySource(Grid.regular([1, 0], [0, 1]), {"msl": values}, times.tolist())
-    for seasonal in (False, True):
-        fitted = climatology_at(fit_climatology(source, times, ["msl"], seasonal), 3600 * torch.arange(24))
+    for used in (times[: 200 * len(hours)], times):  # without seasons, and with them
+        fitted = climatology_at(fit_climatology(source, used, [variable("msl")])[0], 3600 * torch.arange(24))
         assert (fitted - 1e5).abs().max() < 300

@@ -9,7 +9,7 @@ from tcw_plugin import TcwError
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.launch import Launch, require_inputs
 from tcw_plugin.forecasting.plan import make_plan, regular_leads
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import parse_schedule
 from tcw_plugin.model.history import History, seconds
 
@@ -27,7 +27,7 @@ def forecast(model, source, steps, lead, every, ensemble=None, starts=(FIRST,)):
 
 @torch.no_grad()
 def by_hand(model, source, hours):
-    history, outputs = Launch(model, source, {FIRST: 6 * H}).history, []
+    history, outputs = Launch(model, source, {FIRST: 6 * H}).history(), []
     for dt in hours:
         outputs.append(model(history, seconds([dt * H])))
         history = history.advanced(outputs[-1], seconds([dt * H]))

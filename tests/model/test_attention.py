@@ -5,7 +5,7 @@ import torch
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.neighbourhoods import neighbourhoods
 from tcw_plugin.model.backbones.attention import AttentionOptions
-from tcw_plugin.model.backbones.neighbourhood import TiledAttention
+from tcw_plugin.model.backbones.neighbourhood import TiledAttention, Tiles
 from tcw_plugin.model.backbones.rotary import rotary_table, rotated
 from tcw_plugin.model.patches import Patches
 
@@ -28,8 +28,7 @@ def test_tiled_attention_equals_dense_attention_under_the_same_mask(grid):
 
     scores = torch.einsum("bqhd,bkhd->bhqk", query, key) / 8**0.5
     dense = torch.einsum("bhqk,bkhd->bqhd", scores.masked_fill(~mask, -torch.inf).softmax(-1), value)
-    geometry = map(torch.from_numpy, (table.queries, table.keys, table.slots))
-    tiled = TiledAttention(AttentionOptions(width=24, heads=3)).attend(*inputs, *geometry)
+    tiled = TiledAttention(AttentionOptions(width=24, heads=3), Tiles(grid, 4, 2)).attend(*inputs)
 
     torch.testing.assert_close(tiled, dense)
     upstream = torch.randn_like(dense)

@@ -1,4 +1,4 @@
-"""The file format. If the known forecast fails, old checkpoints have changed meaning: raise FORMAT_VERSION."""
+"""The file format. If the known forecast fails, old checkpoints have changed meaning: raise FORMAT_VERSIONS."""
 
 import json
 import os

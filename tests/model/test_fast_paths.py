@@ -14,7 +14,7 @@ from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.forecasting import compiling
 from tcw_plugin.forecasting.launch import Launch
 from tcw_plugin.forecasting.plan import make_plan
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import Autoregressive
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.training.batches import read_batch
@@ -40,7 +40,7 @@ def model_and_source(grid):
 
 def increments(model, source):
     launch = Launch(model, source, {START + 6 * H: 6 * H})
-    return next(predict(model, launch, PLAN)).values.cpu() - launch.history.state.cpu()
+    return next(predict(model, launch, PLAN)).values.cpu() - launch.history().state.cpu()
 
 
 def gradients(model, source, *settings, device="cpu"):
@@ -52,7 +52,7 @@ def gradients(model, source, *settings, device="cpu"):
     if settings:
         with running_fabric(options) as fabric:
             objective = placed(fabric, objective, options)
-    objective(batch.to(device), options.loss, None).sum().backward()
+    objective(batch.to(torch.device(device)), options.loss, None).sum().backward()
     return torch.cat([weight.grad.flatten().cpu() for weight in model.parameters()])
 
 
@@ -81,10 +81,10 @@ def graphs(monkeypatch):
 
 
 @pytest.mark.parametrize("grid", GRIDS.values(), ids=GRIDS)
-def test_bf16_keeps_outputs_and_gradients(grid, monkeypatch):
+def test_bf16_keeps_outputs_and_gradients(grid):
     model, source = model_and_source(grid)
     plain = increments(model, source), gradients(model, source)
-    monkeypatch.setattr(type(model), "precision", lambda _: torch.autocast(DEVICE, torch.bfloat16))
+    model.set_precision("bf16")
     assert 0 < distance(gradients(model, source, device=DEVICE), plain[1]) < 0.02
     assert 0 < distance(increments(model.to(DEVICE), source), plain[0]) < 0.02
 
@@ -124,7 +124,7 @@ def test_a_long_job_runs_without_a_compiler(monkeypatch):
     monkeypatch.setitem(compiling._WORTHWHILE_FLOPS, "cpu", 0)
     with compiling.compiled_if_worthwhile(model, PLAN, 1):
         forecast = increments(model, source)
-    assert tried and not torch._dynamo.config.suppress_errors
+    assert len(tried) == 1
     assert torch.equal(forecast, increments(model, source))
 
 

@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from unittest import mock
 
@@ -97,10 +98,10 @@ def signal_at_step(step, number=signal.SIGKILL, patch=setattr):
 
     update = TrainingState.update
 
-    def interrupted(self, learning_rate):
+    def interrupted(self, *arguments):
         if self.counters.updates + 1 == step:
             signal.raise_signal(number)
-        update(self, learning_rate)
+        update(self, *arguments)
 
     patch(TrainingState, "update", interrupted)
 
@@ -120,6 +121,19 @@ def kill_while_writing(name, skip=0, whole=False):
         return signal.raise_signal(signal.SIGKILL)
 
     Path.replace = interrupted
+
+
+def steepen(steps, patch=setattr):
+    """At these steps the loss is finite, and its gradient is not."""
+    from tcw_plugin.training.losses import MSE
+
+    calls, forward = count(), MSE.forward  # the first call only measures memory
+
+    def steep(self, outcome):
+        loss = forward(self, outcome)
+        return loss + (loss - loss.detach()).sqrt() if next(calls) in steps else loss
+
+    patch(MSE, "forward", steep)
 
 
 def clip_hard():

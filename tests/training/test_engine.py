@@ -38,13 +38,15 @@ def test_compiled_blocks_share_one_graph_and_save_plain_weights(tmp_path, monkey
     assert largest_difference(compiled, plain) < 1e-5
 
 
-def test_a_missing_compiler_is_reported_with_the_way_round(tmp_path, monkeypatch):
+def test_without_a_compiler_it_trains_uncompiled_and_says_so_once(tmp_path, monkeypatch, caplog):
     def backend(graph, inputs):
         raise OSError("no C compiler")
 
+    torch._dynamo.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    with pytest.raises(TcwError, match=r"no C compiler.*training.compile=false"):
-        train_on(random_source(), tmp_path, "training.compile=true")
+    run = train_on(random_source(), tmp_path / "run", DEEPER, "training.compile=true")
+    assert caplog.text.count("runs uncompiled") == caplog.text.count("no C compiler") == 1
+    assert largest_difference(run, train_on(random_source(), tmp_path / "plain", DEEPER)) == 0
 
 
 def test_several_devices_are_refused_at_a_prompt_which_cannot_be_started_again(tmp_path, monkeypatch):
@@ -88,11 +90,10 @@ def test_the_lags_of_the_config_reach_the_network(tmp_path, monkeypatch):
     assert lags[-24:] == [0] * 24  # all of the six batches
 
 
-def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):
+def test_training_in_bf16_stays_near_float32(tmp_path):
     source, settings = random_source(), ["training.recompute=true", "training.validations=1"]
     exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
-    monkeypatch.setattr(Forecaster, "precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    runs = exact, train_on(source, tmp_path / "bf16", *settings, config=STAGED)
+    runs = exact, train_on(source, tmp_path / "bf16", *settings, "training.precision=bf16", config=STAGED)
     ours, theirs = (tcw_plugin.load(run).network.head.linear.weight.detach() for run in runs)
     assert 0 < (ours - theirs).norm() < 0.2 * ours.norm()  # which starts at zero
 
@@ -101,8 +102,7 @@ def test_training_in_bf16_stays_near_float32(tmp_path, monkeypatch):
 def test_a_gpu_gets_a_reader_for_each_core_as_far_as_memory_allows(monkeypatch, memory, readers):
     source = random_source()
     dataset = Dataset.split(source, Roles.assign(source), None, None)
-    monkeypatch.setattr("os.cpu_count", lambda: 48)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setattr("tcw_plugin.training.batches.cores", lambda: 12)
     monkeypatch.setattr("tcw_plugin.training.batches.machine_share", lambda: memory)
     # 4 samples of 3 states of 2 variables at 84 points are 8,064 bytes.
     assert gpu_readers(dataset, Sampler(dataset.training, {dataset.frequency: 1}, 0).batch(0, 4)) == readers

@@ -102,6 +102,7 @@ def test_slow_validations_leave_most_of_a_budget_in_time_to_training(unpredictab
 
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     monkeypatch.setattr(Validator, "score", slow)
+    monkeypatch.setattr("tcw_plugin.training.budget.Budget.for_steps", lambda *_: 100.0)
     trained(unpredictable, tmp_path, "training.max_time=100s", "training.validations=10", "training.max_steps=")
     assert len(validations) == 3
 

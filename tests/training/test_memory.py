@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,7 +8,6 @@ from training.jobs import largest_difference, train_on
 
 from tcw_plugin import TcwError
 from tcw_plugin.config.reading import read_config
-from tcw_plugin.data import memory
 from tcw_plugin.data.roles import Roles
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.memory import Footprint
@@ -32,7 +32,24 @@ LARGE = Footprint(weights=GIB, in_blocks=9 * GIB, blocks=9, block_inputs=GIB, el
     ],
 )
 def test_the_advice_is_the_cheapest_change_that_fits(free, processes, advice):
-    assert advice in LARGE.advice(TrainingOptions(max_steps=1), processes, free * GIB)
+    assert advice in LARGE.advice(TrainingOptions(max_steps=1, accumulate=1, recompute=False), processes, free * GIB)
+
+
+@pytest.mark.parametrize(
+    ("given", "free", "chosen"),
+    [
+        ({}, 200, (1, False)),
+        ({}, 60, (2, False)),
+        ({}, 15, (4, True)),
+        ({}, 1, (8, True)),
+        ({"accumulate": 2}, 30, (2, True)),
+        ({"recompute": False}, 15, (8, False)),
+        ({"accumulate": 1, "recompute": False}, 1, (1, False)),
+    ],
+)
+def test_the_fastest_settings_that_fit_are_chosen_unless_they_are_set(given, free, chosen):
+    fitted = LARGE.fitted(TrainingOptions(max_steps=1, **given), 1, free * GIB)
+    assert (fitted.accumulate, fitted.recompute) == chosen
 
 
 def test_the_stage_that_needs_most_decides():
@@ -54,28 +71,36 @@ def test_the_footprint_counts_each_block():
     assert one.in_blocks > 16 * tokens  # the MLP alone keeps 9
 
 
-def test_a_run_that_would_fill_the_machine_is_refused_and_its_advice_works(tmp_path, monkeypatch):
+def test_a_run_fits_itself_to_the_machine_or_is_refused_with_advice_that_works(tmp_path, monkeypatch, caplog):
     source = random_source()
     roomy = train_on(source, tmp_path / "roomy")
-    monkeypatch.setattr("tcw_plugin.training.memory.room", lambda _: 350_000)
+    monkeypatch.setattr("tcw_plugin.training.planning.room", lambda _: 350_000)
+    caplog.set_level("INFO", "tcw")
     with pytest.raises(TcwError, match=r"^Out of memory") as raised:
-        train_on(source, tmp_path / "run")
+        train_on(source, tmp_path / "run", "training.accumulate=1", "training.recompute=false")
     assert not (tmp_path / "run").exists()
+    assert "Computing the statistics" not in caplog.text
     advised = re.findall(r"--set (\S+)", str(raised.value))
     assert advised
     assert largest_difference(train_on(source, tmp_path / "run", *advised), roomy) < 1e-5
+    caplog.clear()
+    assert largest_difference(train_on(source, tmp_path / "by itself"), roomy) < 1e-5
+    assert re.search(r"with each batch in [24] parts", caplog.text)
 
 
-def test_a_slurm_job_s_limit_is_shared_by_its_processes(tmp_path, monkeypatch):
-    task = tmp_path / "slurm" / "job_7" / "task_0"
-    task.mkdir(parents=True)
-    (task / "memory.max").write_text("max\n")
-    (task.parent / "memory.max").write_text("4000\n")
-    (tmp_path / "own").write_text("0::/slurm/job_7/task_0\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUP", tmp_path / "own")
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert memory.machine_share() == 1000
+@pytest.mark.parametrize(
+    ("scarce", "value", "message"),
+    [
+        ("free_memory", 1000, "The statistics and climatology of this data need about"),
+        ("shutil.disk_usage", SimpleNamespace(free=1000), "The run needs about .* more in"),
+    ],
+)
+def test_memory_and_disk_are_checked_before_any_date_is_read(tmp_path, monkeypatch, scarce, value, message):
+    monkeypatch.setattr(f"tcw_plugin.training.planning.{scarce}", lambda *_: value)
+    monkeypatch.delattr("tcw_plugin.api.training.prepare")
+    with pytest.raises(TcwError, match=message):
+        train_on(random_source(), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def full_gpu():
@@ -90,5 +115,5 @@ def test_an_allocation_that_fails_gives_advice(tmp_path, monkeypatch, fail):
         return fail() if len(batch.samples) > 2 else forward(self, batch, *rest)
 
     monkeypatch.setattr(Objective, "forward", failing)
-    with pytest.raises(TcwError, match=r"^Out of memory\. .* With --set training.accumulate=2 it needs"):
+    with pytest.raises(TcwError, match=r"^Out of memory( on the GPU)?\. .* With --set training.accumulate=2 it needs"):
         train_on(random_source(), tmp_path / "run")

@@ -81,7 +81,7 @@ def test_a_run_moves_between_one_process_ddp_and_fsdp(alone, command, simulated,
         # Only the last rank is told to stop, and each rank has a node of its own.
         told = {tasks - 1: partial(signal_at_step, step, signal.SIGUSR1)}
         for code, messages in job(*command, *sets(*settings), tasks=tasks, nodes=tasks, trouble=told):
-            assert (code, f"Stopped at step {step}, and saved" in messages) == (1, True), messages
+            assert (code, f"Stopped at step {step}, and saved" in messages) == (75, True), messages
     assert_same(train(STAGED, simulated, tmp_path / "run"), alone)
 
 

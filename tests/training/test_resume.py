@@ -151,7 +151,7 @@ def test_a_damaged_run_is_refused_and_keeps_its_checkpoint(resume, tmp_path, nam
     [
         ("training.accumulate=3", r"batch_size \(4\) must be a multiple of the 1 process"),
         ("data.variables=[msl,sst]", "sst"),
-        ("training.variable_weights={sst: 1}", "which is no output"),  # found after the statistics are written
+        ("training.variable_weights={sst: 1}", "which is no output"),
     ],
 )
 def test_a_failed_start_leaves_no_folder(simulated, tmp_path, setting, message):
@@ -171,7 +171,8 @@ def test_a_failure_just_after_the_end_is_not_taken_for_a_failed_start(simulated,
 def test_statistics_that_took_long_outlive_a_failed_start(simulated, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tcw_plugin.training.run_folder._WORTH_KEEPING", 0)
     caplog.set_level("INFO", "tcw")
+    monkeypatch.setattr("tcw_plugin.api.training.calibrate", lambda *_: 1 / 0)
     for changes in ([], ["model.backbone.depth=2"], ["training.timesteps=[6h]"]):
-        with pytest.raises(TcwError, match="which is no output"):
-            train(CONFIG, simulated, tmp_path, ["training.variable_weights={sst: 1}", *changes])
+        with pytest.raises(ZeroDivisionError):
+            train(CONFIG, simulated, tmp_path, changes)
     assert caplog.text.count("Computing the statistics") == 2  # they depend on the steps, and not on the model

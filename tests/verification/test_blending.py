@@ -4,7 +4,7 @@ from tiny import START, H, random_model, random_source
 
 from tcw_plugin.base.times import Period
 from tcw_plugin.forecasting.launch import Launch
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import parse_schedule
 from tcw_plugin.verification.blending import best_weights, cautious_weights, fit_schedule
 from tcw_plugin.verification.cases import Truth

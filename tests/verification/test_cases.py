@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tiny import START, H, random_source
 
 from tcw_plugin.base.times import Period
-from tcw_plugin.forecasting.rollout import Prediction
+from tcw_plugin.forecasting.prediction import Prediction
 from tcw_plugin.verification.baseline import Climatology
 from tcw_plugin.verification.cases import Truth, paired, thinned
 

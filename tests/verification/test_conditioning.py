@@ -23,7 +23,7 @@ def heedful_model(*overrides):
 
 def test_an_unconditioned_model_is_found_out_although_its_forecasts_vary_with_dt():
     model = random_model(SOURCE, "model.conditioner={name: none}")
-    short, long = (model(launch(model).history, seconds([step])) for step in (6 * H, 12 * H))
+    short, long = (model(launch(model).history(), seconds([step])) for step in (6 * H, 12 * H))
     assert (short - long).abs().max() > 0.1
     check = check_conditioning(model, launch(model))
     assert check["ignores_dt"] and check["verdict"].startswith("This model ignores dt")

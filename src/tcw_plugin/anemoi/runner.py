@@ -24,7 +24,7 @@ from tcw_plugin.base.times import ZERO, format_duration, format_time
 from tcw_plugin.data.roles import names
 from tcw_plugin.forecasting.launch import Launch, forced_leads
 from tcw_plugin.forecasting.plan import Plan
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict
 
 _PREVIOUS = "_tcw_previous"  # where a state keeps the earlier one, from its check until the run
 
@@ -61,7 +61,7 @@ class TcwRunner(Runner):
         states = self._initial_states(initial)
         source = StateSource(self._blueprint, states, partial(self._forcings, initial))
         launch = Launch(network, source, {max(states): max(states) - min(states)})
-        for prediction in predict(network, launch, plan):
+        for prediction in predict(network, launch, plan, to_host=True):
             if prediction.lead:
                 yield {DATASET: output_state(initial, self._blueprint, prediction, places)}
 

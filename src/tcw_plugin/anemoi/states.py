@@ -10,7 +10,7 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import ZERO, Times
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source, Values
-from tcw_plugin.forecasting.rollout import Prediction
+from tcw_plugin.forecasting.prediction import Prediction
 from tcw_plugin.grid.grid import TOLERANCE, Floats, Grid, Indices
 from tcw_plugin.model.blueprint import Blueprint
 
@@ -58,17 +58,17 @@ class StateSource(Source):
     def times(self, names: Sequence[str]) -> Times:
         return np.array(sorted(self._states), "datetime64[s]")
 
-    def read(self, time: datetime, names: Sequence[str]) -> Values:
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
         fields = (self._states[time] if names[0] in self._prognostic else self._read_forcings(time))["fields"]
         if wrong := [name for name in names if np.size(fields.get(name, ())) != self.grid.size]:
             raise TcwError(f"The input state lacks {listing(wrong)}, or its {self.grid.size} points. Add them.")
-        return np.stack([np.ravel(fields[name])[self._order] for name in names], dtype=np.float32)
+        return np.stack([np.ravel(fields[name])[self._order] for name in names], out=self.room_for(names, out))
 
 
 def output_state(initial: State, blueprint: Blueprint, prediction: Prediction, places: Indices) -> State:
     """The fields at one lead. `places` gives the grid point of each of the input's points."""
     outputs, lead = blueprint.roles.outputs, prediction.lead
-    values = prediction.on_host()[0, 0].take(places, axis=1)
+    values = prediction.values.numpy()[0, 0].take(places, axis=1)
     starts = {"sum": ZERO, "max": lead - prediction.window, "min": lead - prediction.window}
     return initial | {
         "date": initial["date"] + lead,

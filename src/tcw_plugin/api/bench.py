@@ -3,21 +3,21 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, timedelta
 from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
-from lightning_fabric import Fabric
 
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.api.training import make_blueprint, open_dataset
+from tcw_plugin.base.devices import out_of_memory_advice
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import ZERO, Times
 from tcw_plugin.config.reading import ConfigLike, read_config
 from tcw_plugin.config.schema import Config
-from tcw_plugin.data.climatology import DAILY_TERMS
 from tcw_plugin.data.roles import Roles, names
 from tcw_plugin.data.source import Source, Values
 from tcw_plugin.data.statistics import Statistics
@@ -26,15 +26,18 @@ from tcw_plugin.forecasting.compiling import compiled
 from tcw_plugin.forecasting.launch import Launch
 from tcw_plugin.forecasting.paths import resolution
 from tcw_plugin.forecasting.plan import make_plan
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import Autoregressive
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import running_fabric
-from tcw_plugin.training.memory import gibibytes_in_use, memory_advice
+from tcw_plugin.training.memory import SMALLER, gibibytes_in_use
+from tcw_plugin.training.planning import plan_training
 from tcw_plugin.training.step import Stepper
+
+_CHOSEN = "precision", "compile", "accumulate", "recompute"
 
 
 def bench(
@@ -45,50 +48,59 @@ def bench(
     shape: tuple[int, int] | None = None,
     repeats: int = 10,
     training: bool = True,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Median times over `repeats` steps, after one to warm up. Without data, it uses random fields."""
     config = read_config(config, overrides)
     dataset = _random_dataset(config, shape) if data is None else open_dataset(config, as_list(data))
     blueprint = make_blueprint(config, dataset)
     model = Forecaster(blueprint, _rough_statistics(dataset, blueprint))
-    with running_fabric(config.training) as fabric:
-        device = fabric.device
+    with running_fabric(config.training, device) as fabric:
+        where, options = fabric.device, config.training
         result = {
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
+            "device": torch.cuda.get_device_name(where) if where.type == "cuda" else "CPU",
             "threads": torch.get_num_threads(),
             "data": "random fields in memory" if data is None else "the given data",
             "grid": str(blueprint.grid),
             "channels": len(blueprint.roles.outputs),
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
-            "forecast_step_ms": _time_forecast(model.to(device).eval(), dataset, repeats),
-            "forecast_memory_gib": gibibytes_in_use(device),
         }
-        if config.training.compiles_on(device.type):
+        model.set_precision(options.precision)
+        with out_of_memory_advice(SMALLER):
+            result["forecast_step_ms"] = _time_forecast(model.to(where).eval(), dataset, repeats)
+        result["forecast_memory_gib"] = gibibytes_in_use(where)
+        if options.compile or (options.compile is None and where.type == "cuda"):
             with compiled(model):
                 result["compiled_forecast_step_ms"] = _time_forecast(model, dataset, repeats)
         if training:
-            with memory_advice(model, dataset, config.training, device):
-                result |= _time_training(fabric, model.train(), dataset, config, repeats)
+            model.cpu().train()
+            options, advice = plan_training(blueprint, dataset, options, where)
+            result |= {f"training_{key}": getattr(options, key) for key in _CHOSEN}
+            with out_of_memory_advice(advice):
+                result |= _time_training(Stepper(fabric, model, dataset, options), repeats)
     return result
 
 
 def _time_forecast(model: Forecaster, dataset: Dataset, repeats: int) -> float:
     timesteps = model.blueprint.timesteps
-    plan = make_plan(Autoregressive(), (timesteps[0] * step for step in range(1, repeats + 2)), timesteps)
+    plan = make_plan(Autoregressive(), (timesteps[0] * step for step in range(1, repeats + 3)), timesteps)
     steps = predict(model, Launch(model, dataset.source, {dataset.training.period.start: ZERO}), plan)
     return 1000 * median(_times(lambda: next(steps), repeats))  # each waits for its check that the state is finite
 
 
-def _time_training(
-    fabric: Fabric, model: Forecaster, dataset: Dataset, config: Config, repeats: int
-) -> dict[str, float]:
-    options = config.training
-    stepper, stage = Stepper(fabric, model, dataset, options), options.stage_at(-1)
+def _time_training(stepper: Stepper, repeats: int) -> dict[str, float]:
+    stage = stepper.options.stage_at(-1)
     measures: list[dict[str, float]] = []
+
+    def step() -> None:
+        stepper.step(stage, batches)
+        measures.append(stepper.measures)
+
     with closing(stepper.batches(stage)) as batches:
-        seconds = _times(lambda: measures.append(stepper.step(stage, batches)), repeats)
+        stepper.step(stage, batches)  # each call waits for the step before its own
+        seconds = _times(step, repeats)
     return {
-        "training_ms_per_sample": 1000 * median(seconds) / options.batch_size,
+        "training_ms_per_sample": 1000 * median(seconds) / stepper.options.batch_size,
         "training_share_waiting_for_data": sum(each["wait_seconds"] for each in measures[1:]) / sum(seconds),
         "training_memory_gib": max(each["memory_gib"] for each in measures),
     }
@@ -115,8 +127,8 @@ class _RandomFields(Source):
     def times(self, names: Sequence[str]) -> Times:
         return self._times.astype("datetime64[s]")
 
-    def read(self, time: datetime, names: Sequence[str]) -> Values:
-        return np.stack([np.roll(self._fields[name], time.toordinal() + time.hour) for name in names])
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
+        return np.stack([np.roll(self._fields[name], time.toordinal() + time.hour) for name in names], out=out)
 
 
 def _random_dataset(config: Config, shape: tuple[int, int] | None) -> Dataset:
@@ -133,17 +145,12 @@ def _random_dataset(config: Config, shape: tuple[int, int] | None) -> Dataset:
 
 def _rough_statistics(dataset: Dataset, blueprint: Blueprint) -> Statistics:
     """From one state: speed does not depend on them, and true ones take a pass over the data."""
-    roles, points, steps = blueprint.roles, blueprint.grid.size, len(blueprint.timesteps)
+    roles, steps = blueprint.roles, len(blueprint.timesteps)
     state = torch.from_numpy(dataset.source.read(dataset.training.period.start, names(roles.varying))).nan_to_num()
-    inputs = [roles.varying.index(each) for each in roles.inputs]
-    deviation, outputs = state.std(1) + 1e-6, len(roles.outputs)
-    return Statistics(
+    inputs, deviation = [roles.varying.index(each) for each in roles.inputs], state.std(1) + 1e-6
+    return replace(
+        Statistics.placeholder(roles, blueprint.grid.size, steps, len(blueprint.anomalies)),
         mean=state.mean(1)[inputs],
         deviation=deviation[inputs],
-        shift=torch.zeros(steps, outputs),
-        scale=deviation[:outputs].repeat(steps, 1),
-        missing=torch.zeros(outputs, points, dtype=torch.bool),
-        patchy=torch.ones(len(inputs), dtype=torch.bool),
-        statics=torch.zeros(len(roles.static), points),
-        climatology=torch.zeros(DAILY_TERMS, len(blueprint.anomalies), points),
+        scale=deviation[: len(roles.outputs)].repeat(steps, 1),
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from tcw_plugin.api.contest.contender import Contender
 from tcw_plugin.api.contest.entering import Entry, enter
 from tcw_plugin.api.contest.rules import Request, Rules, set_rules
 from tcw_plugin.api.contest.runs import Run
+from tcw_plugin.api.forecasting import Model, load
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.base import ranks
+from tcw_plugin.base.devices import choose_device, choose_precision, out_of_memory_advice
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
@@ -20,6 +23,7 @@ from tcw_plugin.data.opening import source_opener
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.harmonics import PowerSpectrum
 from tcw_plugin.output.staging import refuse_unwritable, staged_outputs
+from tcw_plugin.verification.baseline import Climatology
 from tcw_plugin.verification.cases import paired
 from tcw_plugin.verification.tally import Tally
 
@@ -43,6 +47,8 @@ def evaluate(
     climatology: str | None = None,
     allow_training_period: bool = False,
     overwrite: bool = False,
+    device: str | None = None,
+    precision: str | None = None,
 ) -> dict[str, Any]:
     """Score a run or a forecast file, and those in `compare`, on the same starts; by default, the validation period's.
 
@@ -61,13 +67,18 @@ def evaluate(
     climate = None if climatology is None else parse_period(climatology)
 
     open_data = source_opener(as_list(data), member)
-    contenders = enter([run, *as_list(compare)], open_data, steps, members, seed)
-    rules = set_rules(contenders, open_data, request)
-    reference = choose_reference(contenders, rules, climate, allow_training_period)
-    transform = PowerSpectrum(rules.truth.source.grid) if targets else None
-    tallies = [_tally(each, rules, reference, transform) for each in contenders]
-
-    result = _result(contenders, tallies, rules, reference, check_conditioning=bool(targets))
+    entries = [run, *as_list(compare)]
+    loaded = next((each.network.device for each in entries if isinstance(each, Model)), None)
+    where = choose_device(device or loaded)
+    precision = choose_precision(where, precision)
+    with out_of_memory_advice("Score fewer --members, or give --device cpu if it is the GPU that is too small."):
+        contenders = enter(entries, partial(load, device=where, precision=precision), open_data, steps, members, seed)
+        rules = set_rules(contenders, open_data, request)
+        reference = choose_reference(contenders, rules, climate, allow_training_period)
+        transform = PowerSpectrum(rules.truth.source.grid) if targets else None
+        usual = reference.climatology.to(where)
+        tallies = [_tally(each, rules, usual, transform) for each in contenders]
+        result = _result(contenders, tallies, rules, reference, check_conditioning=bool(targets))
     for note in result["notes"]:
         log.info("%s", note)
     if targets and ranks.is_first():
@@ -80,13 +91,13 @@ def evaluate(
     return result
 
 
-def _tally(contender: Contender, rules: Rules, reference: Reference, transform: PowerSpectrum | None) -> Tally:
+def _tally(contender: Contender, rules: Rules, climatology: Climatology, transform: PowerSpectrum | None) -> Tally:
     tally = Tally(rules.truth, rules.starts, rules.leads, contender.members, transform)
     starts = ranks.share(rules.starts)
     predictions = contender.predictions(rules.truth, starts, rules.leads)
     with progress_bar() as bar:
         task = bar.add_task(f"Scoring {contender.name}", total=len(starts) * len(rules.leads))
-        for case in paired(predictions, rules.truth, reference.climatology):
+        for case in paired(predictions, rules.truth, climatology, contender.members or 1):
             tally.add(case)
             bar.advance(task, len(case.starts))
     for sums in tally.sums:

@@ -12,7 +12,8 @@ import torch
 
 from tcw_plugin.api.inputs import Inputs, as_list, as_names
 from tcw_plugin.base.allocator import keep_freed_memory
-from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.devices import Precision, choose_device, choose_precision, out_of_memory_advice
+from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import ZERO, DurationLike, TimeLike, format_duration, format_time, parse_time
@@ -22,9 +23,9 @@ from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.frames import Frame, Outline
-from tcw_plugin.forecasting.launch import GpuFullError, Launch, find_lags, require_inputs
+from tcw_plugin.forecasting.launch import Launch, find_lags, require_inputs
 from tcw_plugin.forecasting.plan import Plan, accumulates_along_one_path, make_plan, regular_leads
-from tcw_plugin.forecasting.rollout import predict
+from tcw_plugin.forecasting.prediction import predict, require_host_memory
 from tcw_plugin.forecasting.schedules import PerLead, Schedule, parse_schedule
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
@@ -46,19 +47,16 @@ class InputError(TcwError):
 def _reading_input() -> Iterator[None]:
     try:
         yield
-    except GpuFullError:
+    except OutOfMemoryError:
         raise
     except TcwError as error:
         raise InputError(str(error)) from error
 
 
-def load(run: str | Path, device: str | None = None) -> "Model":
-    """Load a run folder or a checkpoint file, by default onto the GPU if there is one."""
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    devices = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
-    if device is not None and str(device) not in devices:
-        raise TcwError(f"There is no device '{device}' that tcw can use here. Choose from: {listing(devices)}.")
-    return Model(Path(run).expanduser(), torch.device(device or devices[0]))
+def load(run: str | Path, device: str | torch.device | None = None, precision: str | None = None) -> "Model":
+    """Load a run folder or a checkpoint file: by default onto the GPU if there is one, in bf16 if that has it."""
+    chosen = choose_device(device)
+    return Model(Path(run).expanduser(), chosen, choose_precision(chosen, precision))
 
 
 @dataclass(frozen=True)
@@ -72,12 +70,14 @@ class Forecast:
         """To GRIB, NetCDF or Zarr, step by step."""
         from tcw_plugin.output.writing import write_forecast
 
-        return write_forecast(out, self.outline, self.frames, options)
+        with out_of_memory_advice("Ask for fewer members."):
+            return write_forecast(out, self.outline, self.frames, options)
 
     def to_xarray(self, options: OutputOptions = DEFAULTS) -> "xarray.Dataset":
         from tcw_plugin.output.dataset import to_dataset
 
-        return to_dataset(self.outline, self.frames, options)
+        with out_of_memory_advice("Keep less with `variables` and `point`, or write a file with `stream`."):
+            return to_dataset(self.outline, self.frames, options)
 
     def _at(self, latitude: float, longitude: float) -> "Forecast":
         """Only the nearest grid point."""
@@ -88,11 +88,13 @@ class Forecast:
 
 
 class Model:
-    def __init__(self, run: Path, device: torch.device) -> None:
+    def __init__(self, run: Path, device: torch.device, precision: Precision) -> None:
         keep_freed_memory()
         self.path = checkpoint_path(run)
-        network, self.card = load_checkpoint(run)
-        self.network = network.to(device)
+        with out_of_memory_advice("The model's weights do not fit. Choose another --device, such as cpu."):
+            network, self.card = load_checkpoint(run)
+            self.network = network.to(device)
+        self.network.set_precision(precision)
         self.blueprint = self.card.blueprint
 
     def __repr__(self) -> str:
@@ -234,11 +236,12 @@ class Model:
         self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
     ) -> Iterator[Frame]:
         forecasts = len(lags) * (ensemble.members if ensemble else 1)
+        require_host_memory(self.network, forecasts // len(lags))
         with progress_bar() as bar, compiled_if_worthwhile(self.network, plan, forecasts):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))
             for start, lag in lags.items():
-                with _reading_input():
+                with _reading_input(), out_of_memory_advice("Give the job more memory."):
                     launch = Launch(self.network, source, {start: lag}, ensemble)
-                for each in predict(self.network, launch, plan):
-                    yield Frame(start, each.lead, each.window, each.on_host()[0])
+                for each in predict(self.network, launch, plan, to_host=True):
+                    yield Frame(start, each.lead, each.window, each.values.numpy()[0])
                     bar.advance(task)

@@ -1,6 +1,6 @@
 """`train`: from a config and data to a run folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import torch
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.api.run_records import Reporter, describe
 from tcw_plugin.base import ranks
+from tcw_plugin.base.devices import out_of_memory_advice
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
+from tcw_plugin.base.stopping import stop_requests, stoppable
 from tcw_plugin.config.reading import ConfigLike, read_config
-from tcw_plugin.config.schema import Config, ForecastOptions
+from tcw_plugin.config.schema import Config
 from tcw_plugin.data.climatology import spans_a_year
 from tcw_plugin.data.opening import Input, Selection, open_prepared
 from tcw_plugin.data.roles import Roles, names
@@ -20,12 +22,14 @@ from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.checkpoint import Card, load_checkpoint, save_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.budget import Budget
 from tcw_plugin.training.calibration import calibrate
 from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.defaults import Defaults
 from tcw_plugin.training.engine import running_fabric
 from tcw_plugin.training.fine_tuning import Parent
 from tcw_plugin.training.loop import Trainer
-from tcw_plugin.training.memory import memory_advice
+from tcw_plugin.training.planning import plan_training
 from tcw_plugin.training.preparation import prepare
 from tcw_plugin.training.run_folder import RunFolder
 from tcw_plugin.training.step import Stepper
@@ -34,7 +38,12 @@ from tcw_plugin.training.validation import Validator
 
 
 def train(
-    config: ConfigLike, data: "Inputs | None" = None, out: str | Path = "run", overrides: Sequence[str] = ()
+    config: ConfigLike,
+    data: "Inputs | None" = None,
+    out: str | Path = "run",
+    overrides: Sequence[str] = (),
+    *,
+    device: str | torch.device | None = None,
 ) -> Path:
     """Train a model into the folder `out`, or resume the run there. `data` replaces the config's paths."""
     config = read_config(config, overrides)
@@ -44,34 +53,45 @@ def train(
     if parent:
         config = _inheriting(config, parent)
     folder = RunFolder(Path(out).expanduser(), lambda stored: read_config(stored).model_dump(mode="json"))
-    with running_fabric(config.training) as fabric, ExitStack() as claim:
+    with stoppable(), running_fabric(config.training, device) as fabric, ExitStack() as claim:
         ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
-        dataset = _open_in_turn(config, inputs)
+        budget = Budget(config.training.max_time)
+        dataset = _open_in_turn(config, inputs, budget)
         blueprint = make_blueprint(config, dataset, parent)
+        options, advice = plan_training(blueprint, dataset, config.training, fabric.device, folder.path)
         card = Card(blueprint=blueprint, provenance=ranks.on_first(lambda: describe(config, dataset, inputs, parent)))
         ranks.on_first(lambda: folder.begin(card.provenance))
-        statistics, climatology = prepare(dataset, card, folder)
-        model = _first_model(config, blueprint, dataset, statistics, parent, folder)
-        _announce(model, dataset)
+        with out_of_memory_advice("Give the job more memory, or hold less data in it with TCW_MEMORY=0."):
+            statistics, climatology = prepare(dataset, card, folder)
+            model = _first_model(config, blueprint, dataset, statistics, parent, folder)
+            _announce(model, dataset)
+            validator = Validator(dataset, climatology, options)
+            validator.check(model)
+        defaults = Defaults(validator, config.forecast.steps, config.forecast.candidates, config.forecast.horizon)
+        reporter = Reporter(folder, card.provenance, options)
 
-        validator = Validator(dataset, climatology, config.training)
-        validator.check(model)
-        reporter = Reporter(folder, card.provenance, config.training)
-        with memory_advice(model, dataset, config.training, fabric.device):
-            trainer = Trainer(Stepper(fabric, model, dataset, config.training), validator, card, folder, reporter)
-            trainer.fit()
-        ranks.on_first(lambda: reporter(trainer.state.metrics.rows, finished=True))
-        _choose_defaults(config.forecast, validator, folder, fabric.device)
-        ranks.on_first(lambda: folder.finish(card.provenance))
+        def seconds_for_steps(timed: Forecaster) -> float:
+            return budget.for_steps(validator.seconds(timed), defaults.seconds(timed))
+
+        with out_of_memory_advice(advice):
+            stepper = Stepper(fabric, model, dataset, options)
+            Trainer(stepper, validator, card, folder, reporter, seconds_for_steps).fit()
+            ranks.on_first(lambda: reporter(stepper.state.metrics.rows, finished=True))
+            best, card = load_checkpoint(folder.checkpoint)
+            best.to(fabric.device).set_precision(stepper.forecast_precision)
+            card = defaults.fit(best, card, budget.share_of_defaults(lambda: defaults.seconds(best)))
+        with stop_requests():  # by now it is quicker to finish than to stop
+            ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, card))
+            ranks.on_first(lambda: folder.finish(card.provenance))
     return folder.path
 
 
-def open_dataset(config: Config, inputs: Sequence[Input]) -> Dataset:
+def open_dataset(config: Config, inputs: Sequence[Input], once_stored: Callable[[], None] = lambda: None) -> Dataset:
     if not inputs:
         raise TcwError("No data was given. Name it after the config, or set data.paths.")
     data = config.data
     selection = Selection(data.wanted, data.period, data.frequency, data.grid, data.member)
-    source = open_prepared(inputs, selection)
+    source = open_prepared(inputs, selection, once_stored)
     roles = Roles.assign(source, data.diagnostic, data.forcing, data.static)
     dataset = Dataset.split(source, roles, data.train, data.validation)
     dataset.check(config.training)
@@ -107,10 +127,10 @@ def _inheriting(config: Config, parent: Parent) -> Config:
     return read_config(config.model_copy(update={"model": inherited}))
 
 
-def _open_in_turn(config: Config, inputs: Sequence[Input]) -> Dataset:
-    """The first rank fills the cache, and the others then find it there."""
+def _open_in_turn(config: Config, inputs: Sequence[Input], budget: Budget) -> Dataset:
+    """The first rank fills the cache, and the others then find it there. The budget starts once it is there."""
     opened: list[Dataset] = []
-    ranks.on_first(lambda: opened.append(open_dataset(config, inputs)))
+    ranks.on_first(lambda: opened.append(open_dataset(config, inputs, budget.start)))
     return opened[0] if opened else open_dataset(config, inputs)
 
 
@@ -129,19 +149,6 @@ def _first_model(
         account = parent.pass_weights_to(model)
         ranks.on_first(lambda: folder.write(folder.kept_weights, account))
     return model
-
-
-def _choose_defaults(options: ForecastOptions, validator: Validator, folder: RunFolder, device: torch.device) -> None:
-    best, card = load_checkpoint(folder.checkpoint)
-    single = ensemble = options.steps
-    if single is None:
-        log.info("Choosing the default schedule on the validation period.")
-        single, ensemble = validator.choose_schedules(best.to(device), options.candidates, options.horizon)
-    card = card.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
-    if ensemble and card.stochastic and card.blueprint.noisy:
-        log.info("Matching the ensemble's spread to its error on the validation period.")
-        card = card.model_copy(update={"noise_scale": validator.fit_noise_scale(best.to(device), ensemble)})
-    ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, card))
 
 
 def _announce(model: Forecaster, dataset: Dataset) -> None:

@@ -10,6 +10,10 @@ class TcwError(Exception):
     exit_status = 1
 
 
+class OutOfMemoryError(TcwError):
+    """The job is too large for this machine. It is no fault of the input, though it may come while that is read."""
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Join items for a message, counting those past `most`."""
     words = [str(item) for item in items]

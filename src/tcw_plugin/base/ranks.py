@@ -125,7 +125,7 @@ def on_first(work: Callable[[], T]) -> T:
     try:
         outcome = work() if is_first() else None
     except TcwError as error:
-        outcome = TcwError(str(error))
+        outcome = type(error)(str(error))
     if isinstance(outcome := gathered(outcome)[0], TcwError):
         raise outcome
     return outcome

@@ -2,15 +2,44 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from tcw_plugin.base.errors import TcwError
+
+SCHEDULER_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+
+
+class StoppedError(TcwError):
+    """A signal stopped work that the same command will take up again."""
+
+    exit_status = 75  # EX_TEMPFAIL in sysexits.h
+
+
+class _Stop(BaseException):
+    """Like KeyboardInterrupt, it passes every handler that would take it for a fault of the data."""
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """A scheduler's signal ends this block at once, with StoppedError, unless an inner block holds it."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # another must not cut short the saving that the first sets off
+            raise _Stop
+
+    try:
+        with _handled(SCHEDULER_SIGNALS, stop):
+            yield
+    except _Stop:
+        raise StoppedError(f"Stopped by {signal.Signals(received[0]).name}. Run the same command to go on.") from None
 
 
 @contextmanager
 def stop_requests() -> Iterator[list[int]]:
-    """A list to which those signals are added as they come. Only the main thread can receive them."""
+    """A list to which a scheduler's signals and Ctrl-C are added as they come."""
     requested: list[int] = []
 
     def request(number: int, _: object) -> None:
@@ -18,13 +47,8 @@ def stop_requests() -> Iterator[list[int]]:
         if number == signal.SIGINT:  # a second Ctrl-C does not wait
             signal.signal(number, signal.default_int_handler)
 
-    handled = _SIGNALS if threading.current_thread() is threading.main_thread() else []
-    before = {number: signal.signal(number, request) for number in handled}
-    try:
+    with _handled([signal.SIGINT, *SCHEDULER_SIGNALS], request):
         yield requested
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextmanager
@@ -34,3 +58,15 @@ def uninterrupted() -> Iterator[None]:
         yield
     for number in requested:
         signal.raise_signal(number)
+
+
+@contextmanager
+def _handled(numbers: Sequence[int], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Only the main thread can receive signals."""
+    handled = numbers if threading.current_thread() is threading.main_thread() else []
+    before = {number: signal.signal(number, handler) for number in handled}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.stopping import SCHEDULER_SIGNALS
 from tcw_plugin.cli.bench import bench
 from tcw_plugin.cli.components import components
 from tcw_plugin.cli.demo import demo
@@ -63,7 +64,8 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     # As an exception, so that drafts are removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in SCHEDULER_SIGNALS:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except TcwError as error:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.cli.options import Overrides
+from tcw_plugin.cli.options import Device, Overrides
 
 
 def bench(
@@ -22,6 +22,7 @@ def bench(
     repeats: Annotated[int, Option(metavar="N", min=1, max=1000, help="Steps to time, after one to warm up.")] = 10,
     training: Annotated[bool, Option(help="Time training as well as forecasting.")] = True,
     overrides: Overrides = None,
+    device: Device = None,
 ) -> None:
     """Measure a config's speed and memory on this machine."""
     size = re.fullmatch(r"([1-9]\d{0,3})x([1-9]\d{0,3})", (shape or "").lower())
@@ -30,5 +31,13 @@ def bench(
     from tcw_plugin.api.bench import bench
 
     rows_and_columns = (int(size[1]), int(size[2])) if size else None
-    result = bench(config, paths or None, overrides or (), shape=rows_and_columns, repeats=repeats, training=training)
+    result = bench(
+        config,
+        paths or None,
+        overrides or (),
+        shape=rows_and_columns,
+        repeats=repeats,
+        training=training,
+        device=device,
+    )
     print(json.dumps({key: round(x, 3) if isinstance(x, float) else x for key, x in result.items()}, indent=2))

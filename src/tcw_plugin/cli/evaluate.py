@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tcw_plugin.cli.options import Inputs, Member, Members, Overwrite, Seed, Steps
+from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Seed, Steps
 from tcw_plugin.output.table import score_table
 
 
@@ -41,6 +41,8 @@ def evaluate(
         bool, Option("--allow-training-period", help="Score dates that the model was trained on.")
     ] = False,
     overwrite: Overwrite = False,
+    device: Device = None,
+    precision: Precision = None,
 ) -> None:
     """Score a model against the truth, beside persistence and climatology, and write a report."""
     from tcw_plugin.api.evaluation import evaluate
@@ -63,6 +65,8 @@ def evaluate(
             climatology=climatology,
             allow_training_period=allow_training_period,
             overwrite=overwrite,
+            device=device,
+            precision=precision,
         )
         if ranks.is_first():
             print(score_table(scores))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.cli.options import Inputs, Member, Members, Overwrite, Run, Seed, Steps
+from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Run, Seed, Steps
 from tcw_plugin.output.options import DEFAULTS, Area, OutputOptions, Packing
 
 
@@ -46,6 +46,8 @@ def forecast(
     packing: Annotated[Packing, Option(help="GRIB's packing. Some tools cannot read ccsds.")] = DEFAULTS.packing,
     bits: Annotated[int, Option(metavar="N", help="GRIB's bits per value.")] = DEFAULTS.bits,
     overwrite: Overwrite = False,
+    device: Device = None,
+    precision: Precision = None,
 ) -> None:
     """Forecast from an initial state to GRIB, NetCDF or Zarr.
 
@@ -66,7 +68,7 @@ def forecast(
     )
     with ranks.joined():
         stream = partial(
-            load(run).stream,
+            load(run, device, precision).stream,
             paths,
             lead,
             date=date or None,

@@ -23,3 +23,9 @@ Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in training.max_time=10m. Repeatable."),
 ]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="cpu, cuda or one GPU, as in cuda:1. By default, a GPU if there is one.")
+]
+Precision = Annotated[
+    str | None, Option(metavar="bf16|float32", help="Of the network. By default, bf16 on a GPU that has it.")
+]

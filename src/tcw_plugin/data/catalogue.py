@@ -112,15 +112,15 @@ class Catalogue(Source):
         instants = [times for name, times in self._times.items() if not self.variables[name].aggregation]
         return common_times(instants or list(self._times.values()))
 
-    def read(self, time: datetime, names: Sequence[str]) -> Values:
-        return self._read(time, self.frequency, names)
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
+        return self._read(time, self.frequency, names, out)
 
-    def read_window(self, time: datetime, window: timedelta, names: Sequence[str]) -> Values:
-        return self._read(time, window, names)
+    def read_window(self, time: datetime, window: timedelta, names: Sequence[str], out: Values | None = None) -> Values:
+        return self._read(time, window, names, out)
 
-    def _read(self, time: datetime, window: timedelta | None, names: Sequence[str]) -> Values:
+    def _read(self, time: datetime, window: timedelta | None, names: Sequence[str], out: Values | None) -> Values:
         self.require(names)
-        values = np.empty((len(names), self.grid.size), np.float32)
+        values = self.room_for(names, out)
         # In order of time, so that each date of a store is decompressed once.
         plan = sorted((piece, row) for row, name in enumerate(names) for piece in self._pieces(name, time, window))
         begun = set()
@@ -133,6 +133,7 @@ class Catalogue(Source):
             else:
                 values[row] = field
             begun.add(row)
+            del field  # or its store could not reuse that memory for the next date
         for row in {row for piece, row in plan if piece.sign < 0}:  # packing makes a dry difference negative
             if (minimum := self.variables[names[row]].minimum) is not None:
                 np.maximum(values[row], minimum, out=values[row])

@@ -1,7 +1,6 @@
 """A smooth climatology: at each point, a least-squares fit of yearly harmonics times daily ones."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,11 +8,11 @@ from torch import Tensor
 
 from tcw_plugin.base.times import Times
 from tcw_plugin.data.forcings import day_angle, harmonics, year_angle
-from tcw_plugin.data.source import Source
 
 _DAILY = 2
 _YEARLY = 3
 DAILY_TERMS = 1 + 2 * _DAILY
+SEASONAL_TERMS = DAILY_TERMS * (1 + 2 * _YEARLY)
 
 
 def spans_a_year(times: Times) -> bool:
@@ -31,24 +30,48 @@ def climatology_at(coefficients: Tensor, time: Tensor) -> Tensor:
     return torch.tensordot(_terms(time, is_seasonal(coefficients)), coefficients, dims=1)
 
 
-def fit_climatology(source: Source, times: Times, names: Sequence[str], seasonal: bool) -> Tensor:
-    """(term, variable, point) coefficients, in one pass. Accumulations are those over the data's frequency."""
-    terms = _terms(torch.from_numpy(times.astype(np.int64)), seasonal).double()
-    terms *= _resolved(terms[:, :DAILY_TERMS]).repeat(terms.shape[1] // DAILY_TERMS)
-    solver = torch.linalg.pinv(terms, rtol=1e-3).float()
+@dataclass(frozen=True)
+class CoarseClimatology:
+    """For fields on a fine grid whose cycles are smooth: those on a coarse mesh, and the mean in full detail."""
 
-    def read(time: datetime) -> Tensor:
-        return torch.from_numpy(source.read(time, names)).flatten()
+    coefficients: Tensor  # (term, variable, cell)
+    cells: Tensor  # (point,): the cell of each
+    detail: Tensor  # (variable, point): the mean departure from the cell's value
+    rows: Tensor  # (variable,): their places among all the variables of the climatology
 
-    # Departures from one state keep float32 sums precise. A passing hole takes that state's value.
-    reference = read(times[0].item())
-    coefficients = torch.zeros(terms.shape[1], len(reference))
-    for weights, time in zip(solver.T, times.tolist(), strict=True):
-        values = read(time)
-        reference = torch.where(reference.isnan(), values, reference)
-        coefficients.addr_(weights, (values - reference).nan_to_num())
-    coefficients.addr_(solver.sum(1), reference)
-    return coefficients.unflatten(1, (len(names), -1))
+    def at(self, time: Tensor) -> Tensor:
+        return climatology_at(self.coefficients, time).index_select(-1, self.cells).add_(self.detail)
+
+
+class HarmonicFit:
+    """The running sums of the fit, to which the values at `times` are added in their order."""
+
+    def __init__(self, times: Times, seasonal: bool, size: int) -> None:
+        terms = _terms(torch.from_numpy(times.astype(np.int64)), seasonal).double()
+        terms *= _resolved(terms[:, :DAILY_TERMS]).repeat(terms.shape[1] // DAILY_TERMS)
+        self._solver = torch.linalg.pinv(terms, rtol=1e-3).float()
+        self.sums = torch.zeros(terms.shape[1], size)
+        # Departures from the first value keep float32 sums precise. A passing hole takes that value.
+        self.reference = torch.full((size,), torch.nan)
+        self.done = torch.tensor(0)
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """What to save, and to copy back in order to go on."""
+        return {"sums": self.sums, "reference": self.reference, "done": self.done}
+
+    def add(self, block: Tensor) -> None:
+        """The (time, value) values at the next few times, which this overwrites."""
+        if self.reference.isnan().any():
+            for values in block:
+                torch.where(self.reference.isnan(), values, self.reference, out=self.reference)
+        weights = self._solver[:, self.done : self.done + len(block)]
+        self.sums.addmm_(weights, block.sub_(self.reference).nan_to_num_())
+        self.done += len(block)
+
+    def finish(self) -> Tensor:
+        """The (term, value) coefficients, in the memory of the sums."""
+        return self.sums.addr_(self._solver.sum(1), self.reference)
 
 
 def _resolved(daily: Tensor) -> Tensor:

@@ -29,11 +29,14 @@ def source_opener(inputs: Sequence[Input], member: int | None = None) -> Callabl
     return cache(lambda selection: Catalogue(found(), replace(selection, member=member)))
 
 
-def open_prepared(inputs: Sequence[Input], selection: Selection = _EVERYTHING) -> Source:
+def open_prepared(
+    inputs: Sequence[Input], selection: Selection = _EVERYTHING, once_stored: Callable[[], None] = lambda: None
+) -> Source:
     """A Source that is fast to read in any order: in memory if it is small, and from a store if not."""
     from tcw_plugin.data.cache import cached_store, keep_while_running  # which load zarr
 
     prepared = cached_store(locate(inputs), selection)
+    once_stored()
     catalogue = prepared if isinstance(prepared, Catalogue) else _stored(prepared, selection)
     times = catalogue.complete_times()
     source = InMemory(catalogue, times) if fits_in_memory(catalogue, times) else catalogue

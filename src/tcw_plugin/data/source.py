@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
+from tcw_plugin.base.threads import threads_for
 from tcw_plugin.base.times import Times, format_duration, format_time
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.grid.grid import Grid
@@ -16,6 +17,7 @@ from tcw_plugin.grid.grid import Grid
 Values = NDArray[np.float32]
 
 COMBINE: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+_WORTH_A_THREAD = 2**21  # bytes in a state; reading smaller ones is mostly Python, which runs in one thread at a time
 
 
 class AbsentFieldError(TcwError):
@@ -36,15 +38,15 @@ class Source(ABC):
         """The sorted times, as datetime64[s], at which all these variables can be read."""
 
     @abstractmethod
-    def read(self, time: datetime, names: Sequence[str]) -> Values:
-        """A new (variable, point) array. Statics can be read at any time.
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
+        """A (variable, point) array: `out`, or a new one. Statics can be read at any time.
 
         An accumulation or extreme covers the `frequency` that ends at `time`.
         """
 
-    def read_window(self, time: datetime, window: timedelta, names: Sequence[str]) -> Values:
+    def read_window(self, time: datetime, window: timedelta, names: Sequence[str], out: Values | None = None) -> Values:
         """Like `read`, but accumulations and extremes cover the `window` that ends at `time`."""
-        values = self.read(time, names)
+        values = self.read(time, names, out)
         kinds = {row: kind for row, name in enumerate(names) if (kind := self.variables[name].aggregation)}
         if not kinds:
             return values
@@ -59,6 +61,14 @@ class Source(ABC):
             for (row, kind), field in zip(kinds.items(), earlier, strict=True):
                 COMBINE[kind](values[row], field, out=values[row])
         return values
+
+    def room_for(self, names: Sequence[str], out: Values | None) -> Values:
+        return np.empty((len(names), self.grid.size), np.float32) if out is None else out
+
+    @property
+    def state_bytes(self) -> int:
+        """Of all its variables at one time."""
+        return 4 * len(self.variables) * self.grid.size
 
     def report_absences(self, times: Times) -> None:
         """Say which of these times lack a variable, as they do where an accumulation has hours missing."""
@@ -81,3 +91,10 @@ class Source(ABC):
             f"The input has no {name} at {format_time(time)}; it covers {held}. "
             "Choose another time or add the data; `tcw inspect` lists the gaps."
         )
+
+
+def reading_threads(source: Source, states: float = 0) -> int:
+    """For work that keeps this many states besides a date of the store and its compressed copy."""
+    if source.state_bytes < _WORTH_A_THREAD:
+        return 0
+    return threads_for((1.7 + states) * source.state_bytes)

@@ -1,22 +1,28 @@
 """What a model keeps of its training period besides its weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import progress_bar
+from tcw_plugin.base.threads import overlapped
 from tcw_plugin.base.times import Times
-from tcw_plugin.data.climatology import climatology_at
+from tcw_plugin.data.climatology import DAILY_TERMS, climatology_at
+from tcw_plugin.data.moments import Moments
 from tcw_plugin.data.roles import Roles, names
 from tcw_plugin.data.sampling import Stretches
-from tcw_plugin.data.source import Source, Values
+from tcw_plugin.data.source import Source, Values, reading_threads
 
 # Moments settle long before an archive is exhausted, so each is taken from at most this many values.
-_VALUES_PER_VARIABLE = 2e7
+_VALUES_PER_VARIABLE, _VALUES_IN_ALL = 2e7, 5e8
 _FEWEST_TIMES, _MOST_TIMES = 64, 1024
 
 
@@ -33,6 +39,21 @@ class Statistics:
     statics: Tensor  # (static, point)
     climatology: Tensor  # (term, variable, point) for the variables modelled as anomalies
 
+    @classmethod
+    def placeholder(cls, roles: Roles, points: int, dts: int, anomalies: int) -> "Statistics":
+        """Of the right shapes, for a model whose speed or memory is to be measured."""
+        inputs, outputs = len(roles.inputs), len(roles.outputs)
+        return cls(
+            mean=torch.zeros(inputs),
+            deviation=torch.ones(inputs),
+            shift=torch.zeros(dts, outputs),
+            scale=torch.ones(dts, outputs),
+            missing=torch.zeros(outputs, points, dtype=torch.bool),
+            patchy=torch.ones(inputs, dtype=torch.bool),
+            statics=torch.zeros(len(roles.static), points),
+            climatology=torch.zeros(DAILY_TERMS, anomalies, points),
+        )
+
 
 def compute_statistics(
     source: Source,
@@ -42,35 +63,58 @@ def compute_statistics(
     anomalies: Sequence[int],
     climatology: Tensor,
 ) -> Statistics:
-    """Read only at the times of `stretches`. `anomalies` indexes the prognostic variables."""
-    count = int(np.clip(_VALUES_PER_VARIABLE / source.grid.size, _FEWEST_TIMES, _MOST_TIMES))
-    states = _Moments(source.read(t, names(roles.varying)) for t in some_times(stretches.times, count).tolist())
-    if empty := [v.name for v, seen in zip(roles.varying, states.seen, strict=True) if not seen.any()]:
-        raise TcwError(f"{listing(empty)} has no values in the training period. Leave it out of data.variables.")
-    climatology = climatology[:, list(anomalies)]
-    prognostic, outputs = len(roles.prognostic), len(roles.outputs)
+    """Read only at the times of `stretches`. `climatology` is that of the prognostic variables in `anomalies`."""
+    points, prognostic, outputs = source.grid.size, len(roles.prognostic), len(roles.outputs)
+    values_each = min(_VALUES_PER_VARIABLE, _VALUES_IN_ALL / len(roles.varying))
+    count = int(np.clip(values_each / points, _FEWEST_TIMES, _MOST_TIMES))
+    seen = np.zeros((len(roles.varying), points), bool)
 
-    def target(start: datetime, dt: timedelta) -> Values:
-        values = source.read_window(start + dt, dt, names(roles.outputs))
-        values[:prognostic] -= source.read(start, names(roles.prognostic))
-        ends = np.array([start, start + dt], "datetime64[s]").astype(np.int64)
-        values[list(anomalies)] -= climatology_at(climatology, torch.from_numpy(ends)).diff(dim=0)[0].numpy()
+    def state(time: datetime) -> Values:
+        values = source.read(time, names(roles.varying))
+        np.copyto(seen, True, where=~np.isnan(values))  # threads write only True, so they cannot undo each other
         return values
 
-    steps = [_Moments(target(start, dt) for start in some_times(stretches.starts(dt), count).tolist()) for dt in dts]
+    def target(dt: timedelta, start: datetime) -> Values:
+        values = source.read_window(start + dt, dt, names(roles.outputs))
+        values[:prognostic] -= source.read(start, names(roles.prognostic))
+        if anomalies:
+            ends = np.array([start, start + dt], "datetime64[s]").astype(np.int64)
+            values[list(anomalies)] -= climatology_at(climatology, torch.from_numpy(ends)).diff(dim=0)[0].numpy()
+        return values
+
+    passes = [(state, some_times(stretches.times, count))]
+    passes += [(partial(target, dt), some_times(stretches.starts(dt), count)) for dt in dts]
+    states, *steps = _moments(passes, reading_threads(source, states=2))
+    if empty := [each.name for each, held in zip(roles.varying, states.count, strict=True) if not held]:
+        raise TcwError(f"{listing(empty)} has no values in the training period. Leave it out of data.variables.")
     shift = np.stack([step.mean for step in steps])
     shift[:, :prognostic] = 0
     inputs = [roles.varying.index(variable) for variable in roles.inputs]
     return Statistics(
         mean=torch.tensor(states.mean[inputs]).float(),
-        deviation=_nonzero(states.deviation[inputs]),
+        deviation=_nonzero(states.stdev[inputs]),
         shift=torch.tensor(shift).float(),
-        scale=_nonzero(np.stack([step.deviation for step in steps])),
-        missing=torch.from_numpy(~states.seen[:outputs]),
-        patchy=torch.from_numpy(states.patchy[inputs]),
+        scale=_nonzero(np.stack([step.stdev for step in steps])),
+        missing=torch.from_numpy(~seen[:outputs]),
+        patchy=torch.from_numpy(states.count[inputs] < len(passes[0][1]) * points),
         statics=torch.from_numpy(_statics(source, stretches.period.start, roles)),
         climatology=climatology,
     )
+
+
+def _moments(passes: Sequence[tuple[Callable[[datetime], Values], Times]], threads: int) -> list[Moments]:
+    """For each pass, of the fields that it reads at its times."""
+
+    def at(read: Callable[[datetime], Values], time: datetime) -> Moments:
+        return Moments.of(read(time)[None])[0]
+
+    totals = []
+    with progress_bar() as bar:
+        task = bar.add_task("Statistics")
+        for read, times in passes:
+            with closing(overlapped(partial(at, read), times.tolist(), threads, queued=threads)) as each:
+                totals.append(reduce(add, bar.track(each, len(times), task_id=task)))
+    return totals
 
 
 def _statics(source: Source, time: datetime, roles: Roles) -> Values:
@@ -87,23 +131,3 @@ def some_times(times: Times, count: int) -> Times:
 def _nonzero(deviation: np.ndarray) -> Tensor:
     """A constant field has no scale of its own, and any will do."""
     return torch.tensor(np.where(deviation > 0, deviation, 1.0)).float()
-
-
-class _Moments:
-    """Per-variable moments of a stream of (variable, point) arrays, leaving out missing points."""
-
-    def __init__(self, fields: Iterable[Values]) -> None:
-        counts, means, variances = [], [], []
-        self.seen = np.zeros((1, 1), bool)
-        for values in fields:
-            present = ~np.isnan(values)
-            self.seen = self.seen | present
-            count = np.maximum(present.sum(1), 1)
-            mean = values.sum(1, np.float64, where=present) / count
-            variances.append(np.square(values - mean[:, None]).sum(1, where=present) / count)
-            means.append(mean)
-            counts.append(present.sum(1))
-        shares = np.array(counts) / np.maximum(np.sum(counts, 0), 1)
-        self.patchy = np.min(counts, 0) < self.seen.shape[1]
-        self.mean = (shares * means).sum(0)
-        self.deviation = np.sqrt((shares * (np.array(variances) + np.square(means - self.mean))).sum(0))

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from tcw_plugin.forecasting.plan import Plan, count_uses
+from tcw_plugin.forecasting.plan import Plan, count_steps
+from tcw_plugin.model.compiler import Compiler
 from tcw_plugin.model.forecaster import Forecaster
 
 # Compiling takes up to 20 s and saves about a third, so it pays from a minute's work: on an H100, this much.
@@ -15,19 +16,18 @@ _WORTHWHILE_FLOPS = {"cuda": 1.4e16, "cpu": float("inf")}
 
 def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> AbstractContextManager[None]:
     """For `forecasts` runs of the plan, counting each member of each start."""
-    steps = forecasts * (len(count_uses(plan)) - 1)
+    steps = forecasts * count_steps(plan)
     weights = sum(weight.numel() for block in _blocks(model) for weight in block.parameters())
     flops = 2 * weights * model.embedding.tokens.grid.size * steps
-    # Nobody asked for this, so a machine with no compiler must still get its forecast.
-    return compiled(model, optional=True) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
+    return compiled(model) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
 
 
 @contextmanager
-def compiled(model: Forecaster, optional: bool = False) -> Iterator[None]:
+def compiled(model: Forecaster) -> Iterator[None]:
     """The blocks share one graph, which torch keeps for the next job."""
-    settings = torch._dynamo.config.patch(suppress_errors=optional)
+    compiler = Compiler()
     for block in _blocks(model):
-        block.forward = settings(torch.compile(block.forward))
+        block.forward = compiler(block.forward)
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
 """The random numbers of an ensemble. A member's depend only on the seed, the start and its number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import SECOND
+from tcw_plugin.base.transfers import upload
 from tcw_plugin.forecasting.paths import StepPath
-from tcw_plugin.grid.grid import Grid
+from tcw_plugin.grid.grid import Floats, Grid
 
 MOST_MEMBERS = 1000
 _WAVES = 64
@@ -38,16 +39,24 @@ class Ensemble:
         draws = [rng.standard_normal(shape, np.float32) for rng in self._rngs(start, key)]
         return self.noise_scale * torch.from_numpy(np.stack(draws))
 
-    def perturbations(self, start: datetime, grid: Grid, variables: int) -> Tensor:
+    def perturbations(self, start: datetime, grid: Grid, variables: int, device: torch.device) -> Tensor:
         """(member, variable, point) smooth random fields, as sums of plane waves through the sphere."""
-        places = torch.tensor(grid.unit_vectors.T).float()
-        fields = []
+
+        def on_device(values: Floats) -> Tensor:
+            return upload(torch.tensor(values).float(), device)
+
+        places, fields = on_device(grid.unit_vectors.T), []
         for rng in self._rngs(start, []):
-            waves = torch.tensor(rng.normal(size=(_WAVES, 3)) / _CORRELATION_LENGTH).float()
-            phases = torch.tensor(rng.uniform(0, 2 * np.pi, (_WAVES, 1))).float()
-            amplitudes = torch.tensor(rng.normal(size=(variables, _WAVES)) * (2 / _WAVES) ** 0.5).float()
+            waves = on_device(rng.normal(size=(_WAVES, 3)) / _CORRELATION_LENGTH)
+            phases = on_device(rng.uniform(0, 2 * np.pi, (_WAVES, 1)))
+            amplitudes = on_device(rng.normal(size=(variables, _WAVES)) * (2 / _WAVES) ** 0.5)
             fields.append(amplitudes @ torch.addmm(phases, waves, places).cos_())
         return self.perturbation * torch.stack(fields)
+
+    def groups(self, most: int) -> list["Ensemble"]:
+        """Its members, at most so many at a time."""
+        firsts = range(0, self.members, most)
+        return [replace(self, first=self.first + first, members=min(most, self.members - first)) for first in firsts]
 
     def _rngs(self, start: datetime, key: list[int]) -> list[np.random.Generator]:
         when = (start - datetime.min) // SECOND

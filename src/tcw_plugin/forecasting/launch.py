@@ -1,7 +1,8 @@
 """What a batch of forecasts takes from the data: initial states, and forcings on the way."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import product
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import ZERO, Times, format_time
+from tcw_plugin.base.transfers import staging_buffer, upload
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
 from tcw_plugin.data.units import implausible
@@ -53,23 +55,8 @@ def require_inputs(blueprint: Blueprint, source: Source, starts: Sequence[dateti
         raise TcwError(f"The input lacks {faults}. Choose another --date, or add the data.")
 
 
-class GpuFullError(TcwError):
-    """No fault of the input, though it may come while that is read."""
-
-
-@contextmanager
-def room_on_the_gpu() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise GpuFullError(
-            "The GPU is out of memory for these forecasts. Ask for fewer members, share them over GPUs with "
-            "torchrun, or take one path with --steps hierarchical."
-        ) from None
-
-
 class Launch:
-    """Its batch runs over starts and, within each, over members."""
+    """Its batch runs over starts and, within each, over members. Making one only reads, so any thread may."""
 
     def __init__(
         self,
@@ -79,19 +66,40 @@ class Launch:
         ensemble: Ensemble | None = None,
     ) -> None:
         self.starts = list(lags)
-        self.members = ensemble.members if ensemble else 1
-        self._model, self._source, self._ensemble = model, source, ensemble
+        self._model, self._source, self._lags, self._ensemble = model, source, lags, ensemble
         prognostic = model.blueprint.roles.prognostic
-        state = self._read(self.starts, prognostic)
-        previous = self._read([start - lag for start, lag in lags.items()], prognostic)
-        if ensemble and ensemble.perturbation:
-            fields = [ensemble.perturbations(start, model.blueprint.grid, len(prognostic)) for start in lags]
-            # Both states move alike, so that the tendency between them stays as it was analysed.
-            offset = torch.cat(fields) * model.statistics.scale[0, : len(prognostic), None]
-            state, previous = (model.normaliser.bounded(x + offset) for x in (state, previous))
-        lag, time = (seconds(x).repeat_interleave(self.members) for x in (list(lags.values()), self.starts))
-        with room_on_the_gpu():
-            self.history = History(state, previous, lag, time).map(lambda tensor: tensor.to(model.device))
+        self._state = self._read(self.starts, prognostic)
+        self._previous = self._read([start - lag for start, lag in lags.items()], prognostic)
+
+    @property
+    def members(self) -> int:
+        return self._ensemble.members if self._ensemble else 1
+
+    def groups(self, most: int) -> list["Launch"]:
+        """The same starts, with at most so many of the members in each."""
+        groups = []
+        for ensemble in self._ensemble.groups(most) if self._ensemble else [None]:
+            groups.append(copy.copy(self))
+            groups[-1]._ensemble = ensemble
+        return groups
+
+    def history(self) -> History:
+        """Each member's initial states, on the model's device."""
+        model, ensemble = self._model, self._ensemble
+        history = History(self._state, self._previous, seconds(list(self._lags.values())), seconds(self.starts))
+        history = history.map(self._per_member)
+        if not (ensemble and ensemble.perturbation):
+            return history
+        variables, normaliser = self._state.shape[1], model.normaliser
+        fields = [ensemble.perturbations(start, model.blueprint.grid, variables, model.device) for start in self.starts]
+        # Both states move alike, so that the tendency between them stays as it was analysed.
+        offset = torch.cat(fields) * normaliser.scale[0, :variables]
+        state, previous = (normaliser.bounded(each + offset) for each in (history.state, history.previous))
+        return replace(history, state=state, previous=previous)
+
+    def absent(self) -> Tensor:
+        """(start, output, point), on the model's device: where its forecasts have no value."""
+        return self._model.normaliser.absent(upload(self._state, self._model.device))
 
     def forcing(self, paths: Sequence[StepPath]) -> Tensor | None:
         """The forcings at the start of each path's last step."""
@@ -99,7 +107,7 @@ class Launch:
         if not variables:
             return None
         times = [start + path.parent.lead for path in paths for start in self.starts]
-        return self._read(times, variables).to(self._model.device)
+        return self._per_member(self._read(times, variables))
 
     def noise(self, paths: Sequence[StepPath]) -> Tensor | None:
         if not (self._ensemble and self._ensemble.noisy):
@@ -107,11 +115,17 @@ class Launch:
         vectors = [
             self._ensemble.noise(start, path, self._model.noise_shape) for path in paths for start in self.starts
         ]
-        return torch.cat(vectors).to(self._model.device)
+        return upload(torch.cat(vectors), self._model.device)
+
+    def _per_member(self, values: Tensor) -> Tensor:
+        values = upload(values, self._model.device)
+        return values if self.members == 1 else values.repeat_interleave(self.members, dim=0)
 
     def _read(self, times: Sequence[datetime], variables: Sequence[Variable]) -> Tensor:
         window = self._model.blueprint.forcing_window or ZERO  # the input's own interval may be another
-        values = torch.from_numpy(np.stack([self._source.read_window(t, window, names(variables)) for t in times]))
+        values = staging_buffer((len(times), len(variables), self._source.grid.size), self._model.device)
+        for time, fields in zip(times, values.numpy(), strict=True):
+            self._source.read_window(time, window, names(variables), fields)
         patchy = dict(zip(self._model.blueprint.roles.inputs, self._model.statistics.patchy, strict=True))
         for sample, index in values.sum(dim=2).isfinite().logical_not().nonzero().tolist():
             field = values[sample, index]
@@ -121,7 +135,7 @@ class Launch:
                     f"{int((~field.isfinite()).sum())} points, unlike the training data. Give a complete field."
                 )
         self._require_trained_units(values, times, variables)
-        return values.repeat_interleave(self.members, dim=0)
+        return values
 
     def _require_trained_units(self, values: Tensor, times: Sequence[datetime], variables: Sequence[Variable]) -> None:
         """The readers let odd values pass, as they may be anomalies. A model of ordinary ones cannot take them."""

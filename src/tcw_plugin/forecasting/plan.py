@@ -39,6 +39,11 @@ def count_uses(paths: Mapping[timedelta, Iterable[StepPath]]) -> Counter[StepPat
     return uses
 
 
+def count_steps(paths: Mapping[timedelta, Iterable[StepPath]]) -> int:
+    """The calls of the network that one forecast along these paths takes."""
+    return len(count_uses(paths)) - 1
+
+
 def heaviest_path(mix: Mix) -> StepPath:
     """The path whose last step the mix's extremes cover."""
     return max(mix, key=mix.__getitem__)

@@ -10,23 +10,27 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from tcw_plugin.base.devices import is_out_of_memory
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import atomic_output
 from tcw_plugin.base.options import faults
 
-FORMAT_VERSION = 1
+# Of each kind of file, the latest. Every earlier version is a special case of it, and is read as it is.
+FORMAT_VERSIONS = {"checkpoint": 1, "statistics": 1, "climatology": 2, "climatology-sums": 1, "resume-state": 2}
 
 
 def write_archive(path: Path, kind: str, header: str, groups: Mapping[str, Mapping[str, Tensor]]) -> None:
     """Replace `path` in one move."""
-    tensors = {
-        f"{group}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-        for group, members in groups.items()
-        for name, tensor in members.items()
-    }
+    tensors, storages = {}, set()
+    for group, members in groups.items():
+        for name, tensor in members.items():
+            own = tensor.detach().cpu().contiguous()
+            # safetensors refuses tensors that share memory. To copy them all would double what a large file needs.
+            tensors[f"{group}/{name}"] = own.clone() if own.untyped_storage().data_ptr() in storages else own
+            storages.add(own.untyped_storage().data_ptr())
     with atomic_output(path, overwrite=True) as draft:
         try:
-            save_file(tensors, draft, {"tcw": f"{kind} {FORMAT_VERSION} {header}"})
+            save_file(tensors, draft, {"tcw": f"{kind} {FORMAT_VERSIONS[kind]} {header}"})
         except SafetensorError as error:
             raise OSError(str(error)) from error
         # safetensors makes private files; the folder beside it shows what the user's umask allows.
@@ -51,8 +55,8 @@ class Archive:
         version, _, self.header = rest.partition(" ")
         if found != kind or not (version.isdecimal() and len(version) < 10):
             raise TcwError(f"{path} is a safetensors file, but not a tcw {kind}.")
-        if int(version) > FORMAT_VERSION:
-            raise TcwError(f"{path} has format version {version}; this tcw reads up to {FORMAT_VERSION}. Upgrade tcw.")
+        if int(version) > (latest := FORMAT_VERSIONS[kind]):
+            raise TcwError(f"{path} has format version {version}; this tcw reads up to {latest}. Upgrade tcw.")
 
     def group(self, group: str) -> dict[str, Tensor]:
         prefix, keys = f"{group}/", self._file.keys()
@@ -67,4 +71,6 @@ class Archive:
             described = "; ".join(f"{'.'.join(map(str, key))}: {text}" for key, text in faults(error)[:5])
             raise TcwError(f"{self._path} cannot be loaded. If a newer tcw wrote it, upgrade. {described}") from None
         except (ValueError, LookupError, TypeError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
             raise TcwError(f"{self._path} is damaged, or does not fit the installed components: {error}") from None

@@ -7,6 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from tcw_plugin.base.devices import Precision
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
@@ -46,6 +47,10 @@ class Forecaster(Network):
     def noise_shape(self) -> tuple[int, ...]:
         """Of the standard normal noise that makes one member's step."""
         return tuple(self.normaliser.missing.shape) if self.blueprint.options.is_generative else (NOISE_SIZE,)
+
+    def set_precision(self, precision: Precision | None) -> None:
+        for network in self.networks:
+            network.precision = precision
 
     def forward(
         self, history: History, dt: Tensor, forcing: Tensor | None = None, noise: Tensor | None = None

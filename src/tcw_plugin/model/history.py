@@ -30,6 +30,8 @@ class History:
 
     @classmethod
     def concatenate(cls, histories: Sequence["History"]) -> "History":
+        if len(histories) == 1:
+            return histories[0]
         return cls(*map(torch.cat, zip(*(vars(history).values() for history in histories), strict=True)))
 
 

@@ -5,6 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from tcw_plugin.base.devices import Precision, choose_precision
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.contracts import (
     Backbone,
@@ -20,6 +21,8 @@ from tcw_plugin.model.noise import WithNoise
 
 
 class Network(nn.Module):
+    precision: Precision | None = None  # by default, what its device is best at
+
     def __init__(self, blueprint: Blueprint, inputs: int) -> None:
         super().__init__()
         embedding, conditioner, backbone, head = blueprint.options.choices.values()
@@ -33,7 +36,7 @@ class Network(nn.Module):
         self.head: Head = head.component(head.options, tokens, grid, len(blueprint.roles.outputs), self.conditioner)
 
     def predict(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
-        with self.precision():
+        with self.autocast():
             tokens, context = self.encode(features, history, dt, noise)
             predicted = self.head(tokens, context).float()
             if noise is not None and isinstance(self.head, GenerativeHead):
@@ -46,7 +49,7 @@ class Network(nn.Module):
         context = self.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time, vector))
         return self.backbone(self.embedding(features).float(), context), context
 
-    def precision(self) -> torch.autocast:
-        """bf16 on a GPU. It is for the network alone, since it could not tell 101300 Pa from 101500."""
-        device = next(self.parameters()).device.type
-        return torch.autocast(device, torch.bfloat16, enabled=device == "cuda")
+    def autocast(self) -> torch.autocast:
+        """bf16 is for the network alone, since it could not tell 101300 Pa from 101500."""
+        device = next(self.parameters()).device
+        return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(device, self.precision) == "bf16")

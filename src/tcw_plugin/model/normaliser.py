@@ -108,12 +108,12 @@ class Normaliser(nn.Module):
 
     def bounded(self, outputs: Tensor) -> Tensor:
         """All outputs, or a state alone, within each variable's physical bounds."""
-        return outputs.clamp(*self.bounds[:, : outputs.shape[1]].to(outputs.device))
+        return outputs.clamp(*self.bounds[:, : outputs.shape[1]])
 
-    def absent(self, history: History) -> Tensor:
-        """(batch, output, point): where forecasts from this history have no value."""
-        absent = self.missing.repeat(len(history.state), 1, 1)
-        absent[:, : self.prognostic] |= history.state.isnan()
+    def absent(self, state: Tensor) -> Tensor:
+        """(batch, output, point): where forecasts from this state have no value."""
+        absent = self.missing.repeat(len(state), 1, 1)
+        absent[:, : self.prognostic] |= state.isnan()
         return absent
 
     def _carried(self, state: Tensor, start: Tensor, end: Tensor) -> Tensor:

@@ -1,17 +1,14 @@
 """Cutting a regular grid into square patches, and joining them again."""
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.gather import Gather
 
 
 class Patches(nn.Module):
     """Where the size does not divide the grid, edges repeat, or wrap if the grid does."""
-
-    points: Tensor
-    places: Tensor
 
     def __init__(self, grid: Grid, size: int) -> None:
         super().__init__()
@@ -23,8 +20,8 @@ class Patches(nn.Module):
         inner_columns = columns % width if grid.is_periodic else columns.clip(max=width - 1)
         points = (inner_rows[:, None, :, None] * width + inner_columns[None, :, None, :]).ravel()
         own = ((rows == inner_rows)[:, None, :, None] & (columns < width)[None, :, None, :]).ravel()
-        self.register_buffer("points", torch.from_numpy(points), persistent=False)
-        self.register_buffer("places", torch.from_numpy(np.flatnonzero(own)[points[own].argsort()]), False)
+        self.points = Gather(points, grid.size)
+        self.places = Gather(np.flatnonzero(own)[points[own].argsort()], len(points))
 
         self.area = size * size
         centres = grid.west + columns.mean(1) * grid.row_spacings[0]
@@ -37,9 +34,9 @@ class Patches(nn.Module):
 
     def cut(self, fields: Tensor) -> Tensor:
         """(batch, channel, point) to (batch, patch, area * channel)."""
-        return fields.transpose(1, 2).index_select(1, self.points).reshape(len(fields), -1, self.area * fields.shape[1])
+        return self.points(fields.transpose(1, 2)).reshape(len(fields), -1, self.area * fields.shape[1])
 
     def join(self, patches: Tensor) -> Tensor:
         """The inverse of `cut`."""
-        by_point = patches.reshape(len(patches), len(self.points), -1)
-        return by_point.index_select(1, self.places).transpose(1, 2)
+        by_point = patches.reshape(len(patches), len(self.points.table), -1)
+        return self.places(by_point).transpose(1, 2)

@@ -10,10 +10,10 @@ from typing import Protocol
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
+from tcw_plugin.base.threads import overlapped
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.formats import format_of, is_zarr
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
-from tcw_plugin.output.overlap import overlapped
 from tcw_plugin.output.parts import Part, existing, split
 from tcw_plugin.output.staging import flush, staged_outputs
 from tcw_plugin.output.subset import Subset, as_outlined

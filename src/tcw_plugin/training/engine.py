@@ -13,30 +13,33 @@ import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
-from torch._dynamo.exc import ShortenTraceback
 from torch.utils.checkpoint import checkpoint
 
 from tcw_plugin.base import ranks
 from tcw_plugin.base.allocator import keep_freed_memory
+from tcw_plugin.base.devices import choose_device
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.machine import cores
 from tcw_plugin.base.progress import log
+from tcw_plugin.model.compiler import Compiler
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
 
 @contextmanager
-def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
+def running_fabric(options: TrainingOptions, device: str | torch.device | None = None) -> Iterator[Fabric]:
     """Join the processes that torchrun or srun started, or else start `options.devices` of them."""
     cluster = ranks.launcher()
     devices = int(os.environ["LOCAL_WORLD_SIZE"]) if cluster else options.devices
     processes = cluster.world_size() if cluster else devices
-    _check_layout(options, devices, processes)
+    chosen = choose_device(device)
+    _check_layout(options, chosen, devices, processes)
     if devices > 1:
         os.environ["LOCAL_WORLD_SIZE"] = str(devices)  # by which a machine's memory is shared out
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     fabric = Fabric(
-        accelerator="cuda" if torch.cuda.is_available() else "cpu",
-        devices=devices,
+        accelerator=chosen.type,
+        devices=devices if chosen.index is None else [chosen.index],
         num_nodes=processes // devices,
         strategy=_strategy(options, processes),
         precision="32-true",  # the forecaster enters bf16 itself, around the network alone
@@ -48,12 +51,9 @@ def running_fabric(options: TrainingOptions) -> Iterator[Fabric]:
         raise TcwError("Several devices cannot be started from a notebook or a prompt. Use `tcw train`, or a script.")
     fabric.launch()
     keep_freed_memory()
+    torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch does not see a container's limit
     with ranks.joined():
-        try:
-            yield fabric
-        except ShortenTraceback as error:  # the base of every failure of a compiler
-            cause = " ".join(str(error).split("\n\n")[0].split())
-            raise TcwError(f"The blocks cannot be compiled here ({cause}). Set training.compile=false.") from None
+        yield fabric
 
 
 def own_parts(samples: int, accumulate: int) -> list[slice]:
@@ -64,12 +64,13 @@ def own_parts(samples: int, accumulate: int) -> list[slice]:
 
 def placed(fabric: Fabric, objective: Objective, options: TrainingOptions) -> Any:
     """Compile, recompute and distribute in place. Only `forward` is wrapped, so the weights keep their names."""
+    compiler = Compiler(dynamic=False)
     for block in objective.model.blocks:
         if options.recompute:
             block.forward = partial(checkpoint, block.forward, use_reentrant=False)
-        if options.compiles_on(fabric.device.type):
+        if options.compile:
             torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
-            block.forward = torch.compile(block.forward, dynamic=False)
+            block.forward = compiler(block.forward)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.10 lacks its successor
         return fabric.setup_module(objective)
@@ -91,17 +92,19 @@ def _sharded(objective: Any, mesh: Any) -> Any:
     return objective
 
 
-def _check_layout(options: TrainingOptions, devices: int, processes: int) -> None:
-    gpus = torch.cuda.device_count()
+def _check_layout(options: TrainingOptions, device: torch.device, devices: int, processes: int) -> None:
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+    if device.index is not None and processes > 1:
+        raise TcwError(f"{processes} processes cannot share {device}. Choose their GPUs with CUDA_VISIBLE_DEVICES.")
     if 0 < gpus < devices:
         raise TcwError(
             f"{devices} processes on this machine each need a GPU, but they can see {gpus}. Start fewer, or under "
             "SLURM ask for --gpus-per-node, which shows every task all of its node's GPUs."
         )
-    if processes == 1 and gpus > 1:
+    if processes == 1 and gpus > 1 and device.index is None:
         log.info("Using one of %d GPUs. Set training.devices to use more.", gpus)
-    if options.batch_size % (processes * options.accumulate):
+    if options.batch_size % (processes * (options.accumulate or 1)):
         raise TcwError(
             f"training.batch_size ({options.batch_size}) must be a multiple of the {processes} "
-            f"process(es) times training.accumulate ({options.accumulate})."
+            f"process(es){f' times training.accumulate ({options.accumulate})' * bool(options.accumulate)}."
         )

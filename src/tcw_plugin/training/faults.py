@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import Times, format_time
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.sampling import Sample
@@ -17,6 +18,7 @@ from tcw_plugin.training.batches import read_batch
 from tcw_plugin.training.dataset import Dataset
 
 _ABSURD = 1e19  # its square is the most that float32 holds; fill values such as 1e20 lie beyond it
+_MOST_SKIPPED, _RECENT_STEPS = 10, 1000
 
 
 class Screened(Source):
@@ -30,8 +32,8 @@ class Screened(Source):
     def times(self, names: Sequence[str]) -> Times:
         return self._source.times(names)
 
-    def read(self, time: datetime, names: Sequence[str]) -> Values:
-        values = self._source.read(time, names)
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
+        values = self._source.read(time, names, out)
         largest = np.maximum(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
         if broken := [name for name, value in zip(names, largest, strict=True) if value > _ABSURD]:
             raise TcwError(
@@ -41,8 +43,23 @@ class Screened(Source):
         return values
 
 
-def blame(dataset: Dataset, samples: Sequence[Sample], losses: Tensor, step: int) -> TcwError:
-    """The error for a step whose (sample, variable) losses or gradient are not finite. All ranks ask together."""
+def report_skipped(dataset: Dataset, samples: Sequence[Sample], losses: Tensor, step: int, skipped: list[int]) -> None:
+    """Add a step to those lately `skipped`, and say why; too many are an error. All ranks must ask together."""
+    skipped[:] = [*(each for each in skipped if each > step - _RECENT_STEPS), step]
+    fault, cause = _blame(dataset, samples, losses, step)
+    # A short run may skip one step, and one more in every ten.
+    if len(skipped) <= min(_MOST_SKIPPED, 1 + step // 10):
+        log.warning("%s That step is skipped. %s", fault, cause or "The data there is finite.")
+        return
+    raise TcwError(
+        f"{fault} That makes {len(skipped)} of the last {min(step, _RECENT_STEPS)} steps, which is too many to skip. "
+        f"None of them changed the weights. {cause or 'The data there is finite, so lower training.learning_rate.'} "
+        "Then train into a new --out, with training.start_from naming this run if it has a checkpoint."
+    )
+
+
+def _blame(dataset: Dataset, samples: Sequence[Sample], losses: Tensor, step: int) -> tuple[str, str | None]:
+    """What is not finite, from the (sample, variable) losses; and the fault in the data, if there is one."""
     broken = ~losses.isfinite()
     dates = [format_time(sample.start) for sample in samples]
     reports = ranks.gathered((dates, broken.numpy(), _data_fault(dataset, samples)))
@@ -53,11 +70,7 @@ def blame(dataset: Dataset, samples: Sequence[Sample], losses: Tensor, step: int
         what = f"The loss of {listing(np.array(names(dataset.roles.outputs))[table.any(0)])}"
         dates = np.array(dates)[table.any(1)].tolist()
     cause = next((fault for _, _, fault in reports if fault), None)
-    return TcwError(
-        f"{what} is not finite at step {step}, in the samples that start at {listing(sorted(dates))}. "
-        f"Nothing of that step was saved. {cause or 'The data there is finite, so lower training.learning_rate.'} "
-        "Then train into a new --out, with training.start_from naming this run if it has a checkpoint."
-    )
+    return f"{what} is not finite at step {step}, in the samples that start at {listing(sorted(dates))}.", cause
 
 
 def _data_fault(dataset: Dataset, samples: Sequence[Sample]) -> str | None:

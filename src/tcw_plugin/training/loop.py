@@ -4,15 +4,16 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import NoReturn
 
 import torch
 
 from tcw_plugin.base import ranks
-from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.stopping import stop_requests
+from tcw_plugin.base.stopping import StoppedError, stop_requests
 from tcw_plugin.model.checkpoint import Card, save_checkpoint
+from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.batches import Batch
 from tcw_plugin.training.metrics import Rows
 from tcw_plugin.training.options import Stage
@@ -27,11 +28,20 @@ _TRAINING_PER_VALIDATION = 5  # in time, at the least
 
 class Trainer:
     def __init__(
-        self, stepper: Stepper, validator: Validator, card: Card, folder: RunFolder, report: Callable[[Rows], None]
+        self,
+        stepper: Stepper,
+        validator: Validator,
+        card: Card,
+        folder: RunFolder,
+        report: Callable[[Rows], None],
+        seconds_for_steps: Callable[[Forecaster], float],
     ) -> None:
-        """`report` is called on the first rank, with all metrics so far, whenever they are safe from a kill."""
+        """`report` is called on the first rank, with all metrics so far, whenever they are safe from a kill.
+
+        `seconds_for_steps` is asked once, with a model to time, what is left of a budget in time.
+        """
         self._stepper, self._validator, self._card = stepper, validator, card
-        self._folder, self._report = folder, report
+        self._folder, self._report, self._seconds_for_steps = folder, report, seconds_for_steps
         self.state, self.options = stepper.state, stepper.options
         self._saved = time.monotonic()
         self._validated_at: float | None = None  # in seconds of the budget, until the step after shows its cost
@@ -46,20 +56,34 @@ class Trainer:
             task = bar.add_task("Training", total=1)
             self._validate_if_due()
             while stepper.progress < 1:
-                metrics.add(measures := stepper.step(*next(stages)))
+                stepper.step(*next(stages))
                 if counters.updates == 1:  # which may have waited minutes for the compiler
+                    stepper.record()
+                    counters.allowance = self._seconds_for_steps(self._averaged()) if self.options.max_time else None
                     began = time.monotonic()
                 counters.elapsed, overdue, stopping = self._agreed(began, bool(stop))
                 if stepper.progress * _METRIC_ROWS > len(metrics.rows):
-                    metrics.end_row(counters.updates, counters.elapsed)
-                status = f"Step {counters.updates}, loss {measures['loss']:.3f}"
+                    self._end_row()
+                status = f"Step {counters.updates}, loss {stepper.measures.get('loss', math.nan):.3f}"
                 bar.update(task, completed=stepper.progress, description=status)
                 if stopping:  # before any validation, for which a scheduler may not wait
                     self._save()
-                    raise TcwError(f"Stopped at step {counters.updates}, and saved. Run the same command to go on.")
+                    self._stop()
                 if not self._validate_if_due() and overdue:
                     self._save()
                     log.info("%s, %.0f%% of the budget; saved.", status, 100 * stepper.progress)
+        if any(ranks.gathered(bool(stop))):  # during the last validation, which saved
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        raise StoppedError(f"Stopped at step {self.state.counters.updates}, and saved. Run the same command to go on.")
+
+    def _averaged(self) -> Forecaster:
+        return self.state.averaged().to(self._stepper.fabric.device)
+
+    def _end_row(self) -> dict[str, float]:
+        self._stepper.record()
+        return self.state.metrics.end_row(self.state.counters.updates, self.state.counters.elapsed)
 
     def _resume(self) -> None:
         if ranks.on_first(self._folder.resume_state.exists):
@@ -90,13 +114,13 @@ class Trainer:
             self._rest_until = counters.elapsed + _TRAINING_PER_VALIDATION * (counters.elapsed - self._validated_at)
             self._validated_at = None
         # Slow validations would otherwise follow each other to the end of a budget in time.
-        timed = self.options.progress(counters.updates, 0) < self._stepper.progress < 1
+        timed = replace(counters, elapsed=0).progress(self.options) < self._stepper.progress < 1
         if due == counters.validations or (timed and counters.elapsed < self._rest_until):
             return False
         self._validated_at = counters.elapsed
         counters.validations = due
-        scores = self._validator.score(state.averaged().to(self._stepper.fabric.device))
-        state.metrics.end_row(counters.updates, counters.elapsed).update(scores)
+        row = self._end_row()
+        row |= (scores := self._validator.score(self._averaged()))
         latest = Best(counters.updates, counters.stochastic, {k: x for k, x in scores.items() if math.isfinite(x)})
         if improved := state.best is None or latest.merit > state.best.merit:
             state.best = latest
@@ -105,6 +129,7 @@ class Trainer:
         return True
 
     def _save(self) -> None:
+        self._stepper.record()
         self.state.save(self._folder.resume_state)
         self._publish()
         self._saved = time.monotonic()

@@ -1,7 +1,6 @@
 """What a step needs of its device's memory, and which settings would fit."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
@@ -10,9 +9,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from tcw_plugin.base import ranks
-from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.memory import machine_share
+from tcw_plugin.base.machine import GIB, free_memory
 from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.batches import read_batch
@@ -20,22 +17,26 @@ from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
-_GIB = 2**30
 _WEIGHT_COPIES = 5  # themselves, their gradient, their average, and up to two moments
 _MARGIN = 1.3  # for the backward pass's own tensors, and for gaps between allocations
+SMALLER = (
+    "Use a larger model.embedding.size, a narrower model.backbone, fewer networks, rollout steps or members, "
+    "or more devices with training.strategy=fsdp."
+)
 
 
 def gibibytes_in_use(device: torch.device) -> float:
     """A GPU's peak, or this process's resident memory."""
     used = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else psutil.Process().memory_info().rss
-    return used / _GIB
+    return used / GIB
 
 
 def room(device: torch.device) -> float:
     """Bytes that this process could still take, if it had its share of the device to itself."""
     if device.type == "cuda":
+        torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
-    return machine_share() - psutil.Process().memory_info().rss
+    return free_memory()
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class Footprint:
         samples = Sampler(dataset.training, options.timesteps, 0).batch(0, len(model.networks))
         batch = read_batch(dataset, samples).to(device)
         seen = WeakSet(tensor.untyped_storage() for tensor in (*objective.parameters(), *objective.buffers()))
-        kept = {"in_blocks": 0, "block_inputs": 0, "elsewhere": 0}
+        seen.update(tensor.untyped_storage() for tensor in batch.tensors)
+        # The next batch arrives while this one is in use.
+        kept = {"in_blocks": 0, "block_inputs": 0, "elsewhere": 2 * sum(each.nbytes for each in batch.tensors)}
         place = ["elsewhere"]
 
         def count(tensor: Tensor) -> None:
@@ -82,7 +85,7 @@ class Footprint:
 
     def need(self, options: TrainingOptions, processes: int) -> float:
         """Bytes on each device, in the stage that needs most."""
-        passes = options.batch_size // (processes * options.accumulate)
+        passes = options.batch_size // (processes * (options.accumulate or 1))
         steps = max([1, *(stage.members * stage.rollout for stage in options.stages)])
         kept: float = steps * (self.elsewhere + self.in_blocks)
         if options.recompute:
@@ -92,47 +95,27 @@ class Footprint:
             _WEIGHT_COPIES * self.weights / (processes if options.strategy == "fsdp" else 1) + _MARGIN * passes * kept
         )
 
-    def advice(self, options: TrainingOptions, processes: int, available: float) -> str:
-        """The settings that cost least speed, of those that fit. None changes what the run computes."""
-        own, now = options.batch_size // processes, self.need(options, processes)
-        changes = (
-            {"accumulate": parts, "recompute": recompute, "strategy": strategy}
-            for strategy in dict.fromkeys((options.strategy, "fsdp" if processes > 1 else options.strategy))
-            for recompute in (options.recompute, True)
-            for parts in range(options.accumulate, own + 1)
+    def fitted(self, options: TrainingOptions, processes: int, available: float) -> TrainingOptions:
+        """With `accumulate` and `recompute` filled in: the fastest that fit, or else those that need least."""
+        own = options.batch_size // processes
+        choices = [
+            options.model_copy(update={"accumulate": parts, "recompute": recompute})
+            for recompute in ((False, True) if options.recompute is None else (options.recompute,))
+            for parts in ([options.accumulate] if options.accumulate else range(1, own + 1))
             if own % parts == 0
-        )
-        facts = f"A step needs about {now / _GIB:.1f} GiB on each device, which has {available / _GIB:.1f} GiB free."
-        for change in changes:
-            need = self.need(options.model_copy(update=change), processes)
-            if need < now and need <= available:
-                settings = (
-                    f"--set training.{k}={str(x).lower()}" for k, x in change.items() if x != getattr(options, k)
-                )
-                return f"{facts} With {' '.join(settings)} it needs about {need / _GIB:.1f} GiB, for the same result."
-        return f"{facts} Even one sample at a time will not fit. {_SMALLER}"
+        ]
+        least = min(choices, key=lambda each: self.need(each, processes))
+        return next((each for each in choices if self.need(each, processes) <= available), least)
 
-
-_SMALLER = (
-    "Use a larger model.embedding.size, a narrower model.backbone, fewer networks, rollout steps or members, "
-    "or more devices with training.strategy=fsdp."
-)
-
-
-@contextmanager
-def memory_advice(
-    model: Forecaster, dataset: Dataset, options: TrainingOptions, device: torch.device
-) -> Iterator[None]:
-    """Turn a lack of memory in this block into the settings that would fit."""
-    available, advice = room(device), _SMALLER
-    try:
-        footprint = Footprint.measure(model, dataset, options, device)
-        advice = footprint.advice(options, ranks.count(), available)
-        # A GPU reports that it is full. A full machine kills the process without a word.
-        if device.type == "cpu" and footprint.need(options, ranks.count()) > available:
-            raise MemoryError
-        yield
-    except (MemoryError, RuntimeError) as error:
-        if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)):
-            raise
-        raise TcwError(f"Out of memory. {advice}") from None
+    def advice(self, options: TrainingOptions, processes: int, available: float) -> str:
+        """The fastest settings that fit and need less than these. None changes what the run computes."""
+        now = self.need(options, processes)
+        facts = f"A step needs about {now / GIB:.1f} GiB on each device, which has {available / GIB:.1f} GiB free."
+        for strategy in dict.fromkeys((options.strategy, "fsdp" if processes > 1 else options.strategy)):
+            left_open = {"accumulate": None, "recompute": options.recompute or None, "strategy": strategy}
+            better = self.fitted(options.model_copy(update=left_open), processes, min(available, now - 1))
+            if (need := self.need(better, processes)) < now and need <= available:
+                changed = (key for key in left_open if getattr(better, key) != getattr(options, key))
+                settings = " ".join(f"--set training.{key}={str(getattr(better, key)).lower()}" for key in changed)
+                return f"{facts} With {settings} it needs about {need / GIB:.1f} GiB, for the same result."
+        return f"{facts} Even one sample at a time will not fit. {SMALLER}"

@@ -1,6 +1,7 @@
 """The rows of metrics.csv: means over a stretch of steps, with any validation at its end."""
 
 import csv
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,12 +17,16 @@ class Metrics:
     sums: dict[str, float] = field(default_factory=dict)  # over the steps since the last row
 
     def add(self, measures: Mapping[str, float]) -> None:
-        self.sums = {key: self.sums.get(key, 0.0) + value for key, value in measures.items()}
+        """A step that is not finite was skipped. It is counted, and left out of the means."""
+        counted = measures if math.isfinite(sum(measures.values())) else {"skipped": 1}
+        self.sums |= {key: self.sums.get(key, 0.0) + value for key, value in counted.items()}
 
     def end_row(self, step: int, seconds: float) -> dict[str, float]:
         """The row that ends at this step, made now if there is none."""
         if steps := step - (self.rows[-1]["step"] if self.rows else 0):
-            self.rows.append({"step": step, "seconds": seconds} | {k: x / steps for k, x in self.sums.items()})
+            skipped = self.sums.pop("skipped", 0)
+            means = {key: total / (steps - skipped) for key, total in self.sums.items()}
+            self.rows.append({"step": step, "seconds": seconds} | means | ({"skipped": skipped} if skipped else {}))
             self.sums = {}
         return self.rows[-1]
 

@@ -36,7 +36,7 @@ class Objective(nn.Module):
 
         normaliser = self.model.normaliser
         history = batch.history.map(per_member)
-        absent = normaliser.absent(batch.history)
+        absent = normaliser.absent(batch.history.state)
         start = nn.functional.pad(batch.history.state, (0, 0, 0, absent.shape[1] - normaliser.prognostic))
         terms = []
         for step, (dt, target) in enumerate(zip(batch.dts.T.contiguous(), batch.targets.unbind(1), strict=True)):
@@ -62,11 +62,11 @@ class Objective(nn.Module):
         """The mean forecast, and the head's own loss on the truth's departure from it."""
         model = self.model
         features = model.normaliser.features(history, dt, forcing)
-        with model.precision():
+        with model.autocast():
             tokens, context = model.encode(features, history, dt, None)
             mean = head(tokens, context)
         outputs = model.normaliser.outputs(history, dt, mean.float())
         departure = ((target - outputs.detach()) / model.normaliser.output_scale(dt)).masked_fill(unknown, 0)
-        with model.precision():
+        with model.autocast():
             loss = head.loss(tokens, context, departure)
         return outputs, loss.masked_fill(unknown, 0) @ self.area

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from tcw_plugin.base.devices import Precision
 from tcw_plugin.base.errors import TcwError, suggestion
 from tcw_plugin.base.options import Duration, Options, parsed_by, positive_duration
 from tcw_plugin.base.times import HOUR, format_duration
@@ -83,21 +84,23 @@ class TrainingOptions(Options):
     """The steps that the model learns: a list, a range such as `6h..7d`, or a mapping to weights."""
     lags: Lags = Lags()
     max_time: Duration | None = None
-    """A budget in time. With both budgets, the first to run out ends the run."""
+    """A budget in time, for the whole command. With both budgets, the first to run out ends the run."""
     max_steps: int | None = Field(None, ge=1, le=10**9)
     """A budget in optimiser steps, which makes the run repeatable."""
     batch_size: int = Field(8, ge=1, le=65536)
     """Samples per optimiser step and network, over all devices."""
-    accumulate: int = Field(1, ge=1)
-    """Parts in which each device takes its share of a batch, to save memory."""
-    recompute: bool = False
-    """Activation checkpointing: run each block again in the backward pass, to save memory."""
+    accumulate: int | None = Field(None, ge=1)
+    """Parts in which each device takes its share of a batch, to save memory. By default, the fewest that fit."""
+    recompute: bool | None = None
+    """Activation checkpointing: run each block again in the backward pass. By default, only if nothing else fits."""
     devices: int = Field(1, ge=1, le=1024)
     """GPUs, or CPU processes, to start on this machine. Under torchrun or srun, the launcher decides."""
     strategy: Literal["ddp", "fsdp"] = "ddp"
     """Whether each process holds all the weights and optimiser state, or only its share."""
     compile: bool | None = None
-    """Whether to compile the blocks. By default they are, on a GPU."""
+    """Whether to compile the blocks. By default they are on a GPU, and in long runs on a CPU."""
+    precision: Precision | None = None
+    """Of the network's arithmetic. By default bf16, where the device has it and gains by it."""
     start_from: Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(path.expanduser())))] | None = None
     """A run or checkpoint to fine-tune. A relative path starts at the config's folder."""
     learning_rate: float = Field(3e-3, gt=0, le=1)
@@ -134,14 +137,6 @@ class TrainingOptions(Options):
     @property
     def has_ensemble_stage(self) -> bool:
         return any(stage.members > 1 for stage in self.stages)
-
-    def compiles_on(self, device_type: str) -> bool:
-        return device_type == "cuda" if self.compile is None else self.compile
-
-    def progress(self, updates: int, elapsed: float) -> float:
-        """The share of the budget that is spent."""
-        by_time = elapsed / self.max_time.total_seconds() if self.max_time else 0.0
-        return max(by_time, updates / self.max_steps if self.max_steps else 0.0)
 
     def stage_at(self, progress: float) -> Stage:
         """The stage, with its loss filled in."""

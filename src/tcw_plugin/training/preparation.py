@@ -35,10 +35,16 @@ def _compute(dataset: Dataset, card: Card, folder: RunFolder) -> None:
         return
     log.info("Computing the statistics and climatology of the training period.")
     folder.statistics.unlink(missing_ok=True)  # it vouches for the climatology too
-    source = Screened(dataset.source)
-    climatology = Climatology.fit(source, dataset.training.times, roles.outputs, dataset.frequency)
-    statistics = compute_statistics(
-        source, dataset.training, roles, blueprint.timesteps, blueprint.anomalies, climatology.coefficients
+    source, anomalies = Screened(dataset.source), [roles.prognostic[index] for index in blueprint.anomalies]
+    saved_at = folder.climatology_sums, json.dumps(fingerprint)
+    climatology = Climatology.fit(
+        source, dataset.training.times, roles.outputs, dataset.frequency, names(anomalies), saved_at
     )
     climatology.save(folder.climatology, fingerprint)
+    of_anomalies = climatology.coefficients_of(anomalies)
+    del climatology  # the statistics need its memory
+    statistics = compute_statistics(
+        source, dataset.training, roles, blueprint.timesteps, blueprint.anomalies, of_anomalies
+    )
     write_archive(folder.statistics, "statistics", made_from, {"statistics": vars(statistics)})
+    folder.climatology_sums.unlink(missing_ok=True)

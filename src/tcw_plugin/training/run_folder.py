@@ -17,7 +17,7 @@ from tcw_plugin.model.checkpoint import CHECKPOINT_NAME, Provenance
 from tcw_plugin.verification.baseline import CLIMATOLOGY_NAME
 
 # Settings that say where and how a run is computed, and not what it computes.
-_HOW = ("accumulate", "recompute", "devices", "strategy", "compile", "save_every", "trackers")
+_HOW = ("accumulate", "recompute", "devices", "strategy", "compile", "precision", "save_every", "trackers")
 _FREE_KEYS = ("data.paths", "forecast", *(f"training.{key}" for key in _HOW))
 _WORTH_KEEPING = 600  # seconds of work on the statistics, which a failed start then leaves for the next
 
@@ -28,6 +28,7 @@ class RunFolder:
         self.path, self._complete = path, complete
         self.checkpoint = path / CHECKPOINT_NAME
         self.climatology = path / CLIMATOLOGY_NAME
+        self.climatology_sums = path / "climatology-sums.safetensors"
         self.statistics = path / "statistics.safetensors"
         self.resume_state = path / "resume.safetensors"
         self.metrics = path / "metrics.csv"
@@ -55,8 +56,10 @@ class RunFolder:
             self._refuse_changes({"config": config})
             try:
                 yield
-            except BaseException:
-                self._undo_failed_start(new_folders)
+            except BaseException as error:
+                is_signal = not isinstance(error, Exception)
+                if not (is_signal and (self.climatology_sums.exists() or self.statistics.exists())):
+                    self._undo_failed_start(new_folders)
                 raise
 
     def begin(self, provenance: Provenance) -> None:
@@ -113,13 +116,15 @@ class RunFolder:
         if self.resume_state.exists() or self.checkpoint.exists() or (self._record.exists() and not brief):
             return
         with suppress(OSError):  # the failure itself is what the user must see
-            for file in (self.statistics, self.climatology, self.kept_weights, self._config, self._record, self._lock):
+            prepared = self.statistics, self.climatology, self.climatology_sums, self.kept_weights
+            for file in (*prepared, self._config, self._record, self._lock):
                 file.unlink(missing_ok=True)
             for folder in new_folders:
                 folder.rmdir()
 
     def _drop_working_files(self) -> None:
         self.resume_state.unlink(missing_ok=True)
+        self.climatology_sums.unlink(missing_ok=True)
         self.statistics.unlink(missing_ok=True)  # the checkpoint has them
         self._sweep()
 

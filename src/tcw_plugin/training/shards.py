@@ -11,6 +11,11 @@ def whole(tensor: Tensor) -> Tensor:
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
 
 
+def local(tensor: Tensor) -> Tensor:
+    """This rank's part, in the same memory."""
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
 def split_like(model: Any, tensor: Tensor) -> Tensor:
     """This rank's part of a tensor that every rank holds whole."""
     if isinstance(model, DTensor) and tensor.shape == model.shape:

@@ -7,7 +7,7 @@ Tensors are saved whole, so a run may resume on any number of processes.
 import copy
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
@@ -39,9 +39,16 @@ class Best:
 @dataclass
 class Counters:
     updates: int = 0
-    elapsed: float = 0.0  # seconds of the budget
+    elapsed: float = 0.0  # seconds since the first step
+    allowance: float | None = None  # the seconds of max_time that the start and the end leave for that
     validations: int = 0
     stochastic: bool = False  # whether the latest step took noise
+    skipped: list[int] = field(default_factory=list)  # the latest steps whose gradient was not finite
+
+    def progress(self, options: TrainingOptions) -> float:
+        """The share of the budget that is spent."""
+        by_time = self.elapsed / (self.allowance or options.max_time.total_seconds()) if options.max_time else 0.0
+        return max(by_time, self.updates / options.max_steps if options.max_steps else 0.0)
 
 
 class TrainingState:
@@ -49,13 +56,14 @@ class TrainingState:
         """`model` is placed on its devices; `plain` is a copy from before that."""
         self.model, self._plain, self._ema = model, plain, options.ema
         self._average = {name: parameter.detach().clone() for name, parameter in model.named_parameters()}
-        self.optimisers = make_optimisers(model, options.learning_rate, options.weight_decay)
+        self.optimisers = make_optimisers(model, options.learning_rate, options.weight_decay, options.precision)
         self.counters, self.metrics = Counters(), Metrics()
         self.best: Best | None = None
 
-    def update(self, learning_rate: float) -> None:
-        """Apply the gradients, and move the average."""
+    def update(self, learning_rate: float, unusable: Tensor) -> None:
+        """Apply the gradients, unless they are `unusable`, and move the average. The host need not know which."""
         for optimiser in self.optimisers:
+            optimiser.found_inf = unusable.float()  # type: ignore[attr-defined]  # as torch's GradScaler tells it
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate
             optimiser.step()

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from statistics import median_low
 
 import numpy as np
@@ -10,18 +11,22 @@ import torch
 from torch import Tensor
 
 from tcw_plugin.base import ranks
-from tcw_plugin.base.times import DAY
+from tcw_plugin.base.threads import overlapped
+from tcw_plugin.base.times import DAY, ZERO
+from tcw_plugin.base.transfers import Download, upload
 from tcw_plugin.data.roles import names
 from tcw_plugin.forecasting.paths import StepPath, Timesteps, fewest_steps
-from tcw_plugin.forecasting.rollout import rollout
+from tcw_plugin.forecasting.prediction import finite, require_finite
+from tcw_plugin.forecasting.rollout import Rollout
 from tcw_plugin.forecasting.schedules import Autoregressive, Blend, Hybrid, PerLead, Schedule, usual_schedules
 from tcw_plugin.model.forecaster import Forecaster
-from tcw_plugin.verification.cases import Truth, launches
+from tcw_plugin.verification.cases import Truth, launches, readers
 
 # Each further path costs a forecast as much again, so it must cut the mean square error by this share.
 _WORTHWHILE = 0.004
 _MOST_PATHS = 4
 _BLOCKS = 6  # consecutive parts of the validation period, for cross-validation
+_VALUES_AT_ONCE = 2**22
 _TRUSTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
@@ -39,6 +44,13 @@ def usual_leads(timesteps: Timesteps, horizon: timedelta) -> list[timedelta]:
     return sorted(lead for lead in leads if lead <= horizon and fewest_steps(lead, timesteps))
 
 
+def candidate_paths(
+    candidates: Sequence[Schedule], leads: Sequence[timedelta], timesteps: Timesteps
+) -> dict[timedelta, list[StepPath]]:
+    """By lead, all that the candidates take."""
+    return {lead: list(dict.fromkeys(p for each in candidates for p in each.mix(lead, timesteps))) for lead in leads}
+
+
 def fit_schedule(
     model: Forecaster,
     truth: Truth,
@@ -48,15 +60,15 @@ def fit_schedule(
 ) -> tuple[Schedule, Schedule]:
     """The best blend of the candidates per lead, and the best trunk for members. Each rank gives its own starts."""
     timesteps = model.blueprint.timesteps
-    mixes = {lead: [candidate.mix(lead, timesteps) for candidate in candidates] for lead in leads}
-    paths = {lead: list(dict.fromkeys(path for mix in mixes[lead] for path in mix)) for lead in leads}
+    paths = candidate_paths(candidates, leads, timesteps)
     products = _error_products(model, truth, starts, paths)
     accumulates = any(each.aggregation == "sum" for each in model.blueprint.roles.outputs)
     shortest = Autoregressive(timesteps[0])
     blends: list[tuple[timedelta, Schedule]] = []
     errors = np.zeros(len(candidates))
     for lead in leads:
-        shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes[lead]])
+        mixes = (candidate.mix(lead, timesteps) for candidate in candidates)
+        shares = np.array([[mix.get(path, 0.0) for path in paths[lead]] for mix in mixes])
         by_block = _relative(shares @ ranks.total(products[lead]).numpy() @ shares.T)
         if not by_block.size:
             continue
@@ -128,17 +140,29 @@ def _error_products(
     model: Forecaster, truth: Truth, starts: Sequence[datetime], paths: dict[timedelta, list[StepPath]]
 ) -> dict[timedelta, Tensor]:
     """Per lead, (block, variable, path, path) area-weighted sums of products of the state's errors."""
-    variables = len(truth.variables)
-    area = torch.tensor(model.blueprint.grid.area_weights, device=model.device).sqrt().float()
+    device, variables = model.device, len(truth.variables)
+    area = torch.tensor(model.blueprint.grid.area_weights, device=device).sqrt().float()
     sums = {lead: torch.zeros(_BLOCKS, variables, len(each), len(each)).double() for lead, each in paths.items()}
     times = truth.period.select(truth.source.times(names(truth.variables))).tolist()
     for launch in launches(model, truth, starts):
         blocks = torch.tensor([_BLOCKS * bisect_left(times, start) // len(times) for start in launch.starts])
-        last = truth.period.end - launch.starts[0]
-        for lead, outputs in rollout(model, launch, {lead: each for lead, each in paths.items() if lead <= last}):
-            observed = truth.at(launch.starts, lead, lead).to(model.device)
-            for row in range(variables):  # one at a time, as all paths' fields in float64 would fill a GPU
-                errors = torch.stack([output[:, row] - observed[:, row] for output in outputs.values()])
-                weighted = (errors * area).nan_to_num().transpose(0, 1).double()
-                sums[lead][:, row].index_add_(0, blocks, (weighted @ weighted.mT).cpu())
+        wanted = {lead: each for lead, each in paths.items() if lead <= truth.period.end - launch.starts[0]}
+        rollout, absent, results = Rollout(model, launch, wanted), launch.absent(), {}
+        read = partial(truth.at, launch.starts, window=ZERO, device=device)
+        for lead, fields in zip(wanted, overlapped(read, wanted, readers(truth.source, len(blocks))), strict=True):
+            outputs = list(rollout.advance(wanted[lead]).values())
+            products = _products([output[:, :variables] for output in outputs], upload(fields, device), area)
+            results[lead] = Download(finite(outputs, absent)), Download(products)
+        for lead, (sound, total) in results.items():
+            require_finite(model, sound.result(), lead)
+            sums[lead].index_add_(0, blocks, total.result())
     return sums
+
+
+def _products(states: Sequence[Tensor], observed: Tensor, area: Tensor) -> Tensor:
+    """(start, variable, path, path). A few variables at a time, as all paths' fields in float64 would fill a GPU."""
+    count, products = max(1, _VALUES_AT_ONCE // (len(states) * observed[:, 0].numel())), []
+    for true, *own in zip(*(fields.split(count, dim=1) for fields in (observed, *states)), strict=True):
+        weighted = ((torch.stack(own, dim=2) - true[:, :, None]) * area).nan_to_num().double()
+        products.append(weighted @ weighted.mT)
+    return torch.cat(products, dim=1)

@@ -10,16 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tcw_plugin.base.devices import CPU
+from tcw_plugin.base.threads import overlapped
 from tcw_plugin.base.times import DAY, ZERO, Period, Times
+from tcw_plugin.base.transfers import Upload, staging_buffer, upload
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.sampling import Stretches
-from tcw_plugin.data.source import Source
+from tcw_plugin.data.source import Source, reading_threads
 from tcw_plugin.data.variables import Variable
 from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.launch import Launch, find_lags
 from tcw_plugin.forecasting.plan import Plan
-from tcw_plugin.forecasting.rollout import Prediction, batch_size, predict
+from tcw_plugin.forecasting.prediction import Prediction, predict, require_host_memory
+from tcw_plugin.forecasting.rollout import batch_size
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.verification.baseline import Climatology, interval_ends
@@ -27,6 +31,7 @@ from tcw_plugin.verification.baseline import Climatology, interval_ends
 Predictions = Iterable[tuple[Sequence[datetime], Prediction]]  # each with its starts
 
 _VALUES_AT_ONCE = 2**24
+_MOST_READERS = 4  # each keeps a forecast waiting on the device
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Case:
 
     starts: Sequence[datetime]
     lead: timedelta
-    members: Tensor  # (start, member, variable, point)
+    members: Tensor  # (start, member, variable, point); on the host if there are too many for the device
     truth: Tensor
     persistence: Tensor
     climatology: Tensor
@@ -44,8 +49,8 @@ class Case:
         """A few variables at a time, since scoring makes many copies of a field."""
         count = max(1, _VALUES_AT_ONCE // self.members[:, :, 0].numel())
         fields = self.members, self.truth, self.persistence, self.climatology
-        for parts in zip(*(field.split(count, dim=-2) for field in fields), strict=True):
-            yield Case(self.starts, self.lead, *parts)
+        for members, *others in zip(*(field.split(count, dim=-2) for field in fields), strict=True):
+            yield Case(self.starts, self.lead, upload(members, self.truth.device), *others)
 
 
 class Truth:
@@ -67,8 +72,10 @@ class Truth:
         """Leave these variables of one forecast unscored."""
         self._withheld[start, lead] += rows
 
-    def at(self, starts: Sequence[datetime], lead: timedelta, window: timedelta) -> Tensor:
-        values = np.full((len(starts), len(self.variables), self.source.grid.size), np.nan, np.float32)
+    def at(self, starts: Sequence[datetime], lead: timedelta, window: timedelta, device: torch.device = CPU) -> Tensor:
+        """(start, variable, point) on the host, ready to go to the `device`. Any thread may ask."""
+        fields = staging_buffer((len(starts), len(self.variables), self.source.grid.size), device)
+        values, unknown = fields.numpy(), np.ones(fields.shape[:2], bool)
         for kind, rows, known in self._groups:
             span = lead if kind == "sum" else window
             wanted = names(self.variables[row] for row in rows)
@@ -77,11 +84,17 @@ class Truth:
                 continue
             offsets = interval_ends(lead, span, frequency) if kind else [lead]
             for index, start in enumerate(starts):
-                if known.issuperset(start + offset for offset in offsets):
+                if not known.issuperset(start + offset for offset in offsets):
+                    continue
+                if rows[-1] - rows[0] + 1 == len(rows):
+                    self.source.read_window(start + lead, span, wanted, values[index, rows[0] : rows[-1] + 1])
+                else:
                     values[index, rows] = self.source.read_window(start + lead, span, wanted)
+                unknown[index, rows] = False
         for index, start in enumerate(starts):
-            values[index, self._withheld.get((start, lead), [])] = np.nan
-        return torch.from_numpy(values)
+            unknown[index, self._withheld.get((start, lead), [])] = True
+        values[unknown] = np.nan
+        return fields
 
 
 def possible_starts(blueprint: Blueprint, source: Source, period: Period, longest: timedelta) -> Times:
@@ -118,12 +131,17 @@ def scorable_starts(
 def launches(
     model: Forecaster, truth: Truth, starts: Sequence[datetime], ensemble: Ensemble | None = None
 ) -> Iterator[Launch]:
-    """Batches of starts. Their previous states come from within the truth's period too."""
+    """Batches of starts, read ahead. Their previous states come from within the truth's period too."""
     times = truth.period.select(truth.source.times(names(model.blueprint.roles.prognostic)))
     lags = find_lags(model.blueprint, times, starts)
-    size = max(1, batch_size(model) // (ensemble.members if ensemble else 1))
-    for first in range(0, len(starts), size):
-        yield Launch(model, truth.source, {start: lags[start] for start in starts[first : first + size]}, ensemble)
+    members = ensemble.members if ensemble else 1
+    require_host_memory(model, members)
+    size = max(1, batch_size(model) // members)
+
+    def launch(first: int) -> Launch:
+        return Launch(model, truth.source, {start: lags[start] for start in starts[first : first + size]}, ensemble)
+
+    return overlapped(launch, range(0, len(starts), size), readers(truth.source, states=2 * size))
 
 
 def model_predictions(
@@ -137,15 +155,37 @@ def model_predictions(
                 yield launch.starts, prediction
 
 
-def paired(predictions: Predictions, truth: Truth, climatology: Climatology) -> Iterator[Case]:
-    """The predictions are of the truth's variables, on its grid. Points that they lack are not scored."""
-    launched: Sequence[datetime] = ()
-    for starts, prediction in predictions:
-        members, when = prediction.values, (starts, prediction.lead, prediction.window)
-        if starts != launched:
-            launched, persistence = starts, truth.at(starts, ZERO, ZERO).to(members.device)
-        observed = truth.at(*when).to(members.device).masked_fill_(members.sum(1).isnan(), torch.nan)
-        yield Case(starts, prediction.lead, members, observed, persistence, climatology.at(*when).to(members.device))
+def paired(predictions: Predictions, truth: Truth, climatology: Climatology, members: int = 1) -> Iterator[Case]:
+    """On the climatology's device. The predictions are of the truth's variables, on its grid.
+
+    Points that they lack are not scored.
+    """
+    device = climatology.coefficients.device
+
+    def marked() -> Iterator[tuple[Sequence[datetime], Prediction, bool]]:
+        launched: Sequence[datetime] = ()
+        for starts, prediction in predictions:
+            yield starts, prediction, starts != launched
+            launched = starts
+
+    def read(starts: Sequence[datetime], prediction: Prediction, is_new: bool) -> list[Tensor]:
+        spans = [(prediction.lead, prediction.window), *[(ZERO, ZERO)] * is_new]
+        return [truth.at(starts, lead, window, device) for lead, window in spans]
+
+    threads = readers(truth.source, states=2 * members)
+    for starts, prediction, fields in overlapped(lambda each: (*each[:2], read(*each)), marked(), threads):
+        observed, *initial = Upload(fields, device).result()
+        if initial:
+            (persistence,) = initial
+        values = prediction.values
+        observed.masked_fill_(upload(values.sum(1).isnan(), device), torch.nan)
+        usual = climatology.at(starts, prediction.lead, prediction.window)
+        yield Case(starts, prediction.lead, values, observed, persistence, usual)
+
+
+def readers(source: Source, states: int) -> int:
+    """Threads that read ahead, for each of which so many states are held."""
+    return min(reading_threads(source, states), _MOST_READERS)
 
 
 def model_cases(
@@ -156,4 +196,5 @@ def model_cases(
     plan: Plan,
     ensemble: Ensemble | None = None,
 ) -> Iterator[Case]:
-    return paired(model_predictions(model, truth, starts, plan, ensemble), truth, climatology)
+    predictions = model_predictions(model, truth, starts, plan, ensemble)
+    return paired(predictions, truth, climatology, ensemble.members if ensemble else 1)

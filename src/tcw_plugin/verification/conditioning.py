@@ -29,7 +29,7 @@ def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
 
     The response is the whole model's; the similarity and the modulation are its first network's.
     """
-    steps, history = model.blueprint.timesteps, launch.history
+    steps, history = model.blueprint.timesteps, launch.history()
     dts = seconds(steps).to(model.device).split(1)
     features = model.normaliser.features(history, dts[0], launch.forcing([StepPath().then(steps[0])]))
     area = torch.tensor(model.blueprint.grid.area_weights, device=model.device).sqrt()

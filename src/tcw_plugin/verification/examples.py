@@ -54,10 +54,9 @@ class Examples:
             held = self.found[name].get(case.lead)
             if case.lead not in self.leads or (held and held.start != self._first):
                 continue
-            anomalies = (
-                torch.cat([case.truth[:, None, row], case.members[:, :, row]], 1) - case.climatology[:, None, row]
-            )
-            for start, (truth, *members) in zip(case.starts, anomalies.cpu().numpy(), strict=True):
+            truths, forecasts, usual = (x[..., row, :].cpu() for x in (case.truth, case.members, case.climatology))
+            anomalies = torch.cat([truths[:, None], forecasts], 1) - usual[:, None]
+            for start, (truth, *members) in zip(case.starts, anomalies.numpy(), strict=True):
                 if np.isfinite(truth).any():
                     member = members[0].copy() if len(members) > 1 else None
                     self.found[name][case.lead] = Example(start, truth.copy(), np.mean(members, 0), member)

@@ -1,13 +1,13 @@
 """From what a user names to contenders."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tcw_plugin.api.card import is_run
 from tcw_plugin.api.contest.contender import Contender
 from tcw_plugin.api.contest.files import ForecastFile
 from tcw_plugin.api.contest.runs import Opener, Run
-from tcw_plugin.api.forecasting import Model, load
+from tcw_plugin.api.forecasting import Model
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.model.checkpoint import CHECKPOINT_NAME
@@ -17,7 +17,12 @@ Entry = str | Path | Model
 
 
 def enter(
-    entries: Sequence[Entry], open_data: Opener, steps: str | Schedule | None, members: int | None, seed: int
+    entries: Sequence[Entry],
+    load: Callable[[Path], Model],
+    open_data: Opener,
+    steps: str | Schedule | None,
+    members: int | None,
+    seed: int,
 ) -> list[Contender]:
     """`members` is for the first run, and for any other that was trained to make ensembles."""
     contenders: list[Contender] = []

@@ -15,7 +15,7 @@ from tcw_plugin.base.times import SECOND, ZERO, Period, Times, format_duration
 from tcw_plugin.data.intervals import Intervals
 from tcw_plugin.data.source import COMBINE
 from tcw_plugin.data.variables import INVARIANT
-from tcw_plugin.forecasting.rollout import Prediction
+from tcw_plugin.forecasting.prediction import Prediction
 from tcw_plugin.grid.regrid import regridder
 from tcw_plugin.output.stored.fields import StoredField
 from tcw_plugin.output.stored.opening import stored_fields

@@ -1,10 +1,12 @@
 """Stores in Anemoi's layout, whether `anemoi-datasets` or `tcw prepare` wrote them."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from tcw_plugin.data.readers.series import (
     Unusable,
 )
 from tcw_plugin.data.source import Values
+from tcw_plugin.data.store.chunks import CODEC, load_chunk
 from tcw_plugin.data.units import HEIGHTS, Conversion, UnitsError, identify
 from tcw_plugin.data.variables import AT_HEIGHT, UPPER_AIR, canonical_name, is_known, split_name, variable
 from tcw_plugin.data.vocabulary import PROCESSES
@@ -61,13 +64,14 @@ class _Dates:
         self._data, self._dates, self._origin = data, dates, origin
         self._per_chunk = data.chunks[0]
         self._latest = threading.local()
+        self._folder = Path(origin, "data") if "://" not in origin and _has_plain_chunks(data) else None
 
     def read(self, position: int, member: int) -> Values:
         chunk, slot = divmod(position, self._per_chunk)
         if getattr(self._latest, "key", None) != (chunk, member):
             self._latest.key = self._latest.block = None
             try:
-                block = self._data[chunk * self._per_chunk : (chunk + 1) * self._per_chunk, :, member]
+                block = self._chunk(chunk, member)
             except Exception as error:  # each codec and file system has its own
                 raise self._damage(position, str(error)) from error
             self._latest.key, self._latest.block = (chunk, member), block
@@ -76,9 +80,35 @@ class _Dates:
             raise self._damage(position, "it has no values, and is not among its missing dates")
         return values
 
+    def _chunk(self, number: int, member: int) -> Values:
+        """zarr would decode into new memory, and then copy that in the one thread which all its readers share."""
+        if self._folder:
+            block = self._free_block()
+            if load_chunk(self._folder / self._data.metadata.encode_chunk_key((number, 0, member, 0)), block):
+                return block
+        return self._data[number * self._per_chunk : (number + 1) * self._per_chunk, :, member]
+
+    def _free_block(self) -> Values:
+        """The memory of this thread's last chunk, unless someone still holds one of its fields."""
+        own, (dates, variables, _, points) = self._latest, self._data.chunks
+        if not hasattr(own, "lent") or own.lent() is not None:
+            own.memory = np.empty(dates * variables * points, np.float32).data
+        block = np.frombuffer(own.memory, np.float32)  # which every view of it keeps alive
+        own.lent = weakref.ref(block)
+        return block.reshape(dates, variables, points)
+
     def _damage(self, position: int, detail: str) -> TcwError:
         when = format_time(self._dates[position])
         return TcwError(f"{self._origin} cannot be read at {when} ({detail}). Make or copy it again.")
+
+
+def _has_plain_chunks(data: Any) -> bool:
+    """Whether each holds whole dates of one member, as tcw writes them, and anemoi-datasets does by default."""
+    return (
+        data.chunks[1:] == (data.shape[1], 1, data.shape[3])
+        and (data.dtype, data.order, data.filters) == (np.float32, "C", ())
+        and list(map(type, data.compressors)) == [type(CODEC)]
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, format_duration, parse_duration
 from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.moments import Moments
 from tcw_plugin.data.readers.anemoi import array_values, open_group
-from tcw_plugin.data.store.chunks import CODEC, Moments
+from tcw_plugin.data.store.chunks import CODEC
 from tcw_plugin.data.vocabulary import grid_request, resolution_name, variable_metadata
 
 _LAYOUT_VERSION = "0.14"  # Anemoi's
@@ -42,10 +43,9 @@ def write_metadata(store: Path, source: Catalogue, contents: Contents, per_chunk
         fill_value=np.nan,
         attributes={"_ARRAY_DIMENSIONS": ["time", "variable", "ensemble", "cell"]},
     )
-    mean = moments.sums / moments.count
     statistics = asdict(moments) | {
-        "mean": mean,
-        "stdev": np.sqrt(np.maximum(moments.squares / moments.count - mean**2, 0)),
+        "mean": moments.mean,
+        "stdev": moments.stdev,
         "has_nans": moments.count < contents.present.sum(axis=0) * grid.size,
     }
     arrays: dict[str, dict[str, NDArray[Any]]] = {

@@ -1,30 +1,26 @@
 """Streams a source into a store, a chunk per thread."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.threads import overlapped, threads_for
 from tcw_plugin.base.times import ZERO, Times, format_duration, format_time
 from tcw_plugin.data.catalogue import Catalogue
 from tcw_plugin.data.memory import read_into
-from tcw_plugin.data.store.chunks import Moments, chunk_path, dates_per_chunk, load_chunk, save_chunk
+from tcw_plugin.data.moments import Moments
+from tcw_plugin.data.store.chunks import chunk_path, dates_per_chunk, load_chunk, save_chunk
 from tcw_plugin.data.store.draft import resumable_output
 from tcw_plugin.data.store.metadata import Contents, read_contents, write_metadata
 from tcw_plugin.data.timeline import gaps
 
 MOST_DATES = 2_000_000
-_WORKING_BYTES = 1200 * 2**20
-_Result = TypeVar("_Result")
 
 
 def write_store(
@@ -48,9 +44,11 @@ def write_store(
         if done := sum(chunk_path(draft, number).exists() for number in numbers):
             log.info(f"Resuming: {done} of {len(numbers)} chunks were already written.")
         writer = _ChunkWriter(source, dates, wanted, per_chunk, kept, path, draft)
-        results = _in_parallel(writer, numbers, workers=_workers(4 * per_chunk * len(names) * source.grid.size))
-        for places, added, held in bar.track(results, len(numbers), description="Preparing"):
-            present[places], moments = held, added if moments is None else moments + added
+        # Each thread holds a chunk and its compressed copy, and perhaps those of an input that is a store too.
+        threads = threads_for(3.4 * per_chunk * source.state_bytes)
+        with closing(overlapped(writer, numbers, threads, queued=threads)) as results:
+            for places, added, held in bar.track(results, len(numbers), description="Preparing"):
+                present[places], moments = held, added if moments is None else moments + added
         assert moments is not None
         contents = Contents(names, dates, frequency, present, moments)
         _review(source, contents)
@@ -103,27 +101,6 @@ class _ChunkWriter:
             when = format_time(self.dates[new.start])
             raise TcwError(f"{listing(infinite)} has infinite values at or soon after {when}. Mend the input.")
         return new, moments, held
-
-
-def _workers(chunk_bytes: int) -> int:
-    """Each holds a chunk and its compressed copy. ecCodes, NumPy and Blosc all release the GIL."""
-    cores = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
-    return max(1, min(cores, 16, _WORKING_BYTES // (2 * chunk_bytes)))
-
-
-def _in_parallel(work: Callable[[int], _Result], items: Sequence[int], workers: int) -> Iterator[_Result]:
-    """In order, and with few items queued, so that an error or Ctrl-C stops the work soon."""
-    pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[_Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _review(source: Catalogue, contents: Contents) -> None:

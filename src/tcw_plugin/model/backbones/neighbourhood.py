@@ -1,14 +1,15 @@
 """Neighbourhood attention through an index table."""
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.neighbourhoods import neighbourhoods
 from tcw_plugin.model.backbones.attention import Attention, AttentionOptions
 from tcw_plugin.model.backbones.block import Block
 from tcw_plugin.model.backbones.rotary import rotary_table
 from tcw_plugin.model.contracts import Backbone, Conditioner, Tokens
+from tcw_plugin.model.gather import Gather
 
 
 class NeighbourhoodOptions(AttentionOptions):
@@ -18,17 +19,29 @@ class NeighbourhoodOptions(AttentionOptions):
     """Each token sees at least this many tokens in every direction."""
 
 
+class Tiles(nn.Module):
+    """The index tables of a grid's neighbourhoods, which all blocks share."""
+
+    def __init__(self, grid: Grid, tile: int, halo: int) -> None:
+        super().__init__()
+        tables = neighbourhoods(grid, tile, halo)
+        self.count = len(tables.queries)
+        self.queries, self.keys = Gather(tables.queries, grid.size), Gather(tables.keys, grid.size)
+        self.slots = Gather(tables.slots, tables.queries.size)
+
+
 class TiledAttention(Attention):
     """Each tile attends to its keys, gathered into one unmasked call of the fused kernel."""
 
+    def __init__(self, options: AttentionOptions, tiles: Tiles) -> None:
+        super().__init__(options)
+        self.tiles = tiles
+
     def attend(self, query: Tensor, key: Tensor, value: Tensor, *geometry: Tensor) -> Tensor:
-        queries, keys, slots = geometry
-
-        def tiled(part: Tensor, table: Tensor) -> Tensor:
-            return part.index_select(1, table.flatten()).reshape(-1, table.shape[1], *part.shape[2:])
-
-        attended = super().attend(tiled(query, queries), tiled(key, keys), tiled(value, keys))
-        return attended.reshape(len(query), -1, *query.shape[2:]).index_select(1, slots)
+        tiles, (batch, _, *heads) = self.tiles, query.shape
+        parts = tiles.queries(query), tiles.keys(key), tiles.keys(value)
+        attended = super().attend(*(part.reshape(batch * tiles.count, -1, *heads) for part in parts))
+        return tiles.slots(attended.reshape(batch, -1, *heads))
 
 
 class NeighbourhoodBackbone(Backbone):
@@ -36,19 +49,16 @@ class NeighbourhoodBackbone(Backbone):
 
     Options = NeighbourhoodOptions
     rotary: Tensor
-    queries: Tensor
-    keys: Tensor
-    slots: Tensor
 
     def __init__(self, options: NeighbourhoodOptions, tokens: Tokens, conditioner: Conditioner) -> None:
         super().__init__(options, tokens, conditioner)
-        for name, table in vars(neighbourhoods(tokens.grid, options.tile, options.halo)).items():
-            self.register_buffer(name, torch.from_numpy(table), persistent=False)
+        tiles = Tiles(tokens.grid, options.tile, options.halo)
         rotary = rotary_table(tokens.grid, options.width // options.heads, 3 * (options.tile + options.halo))
         self.register_buffer("rotary", rotary, persistent=False)
-        self.blocks = nn.ModuleList(Block(options, TiledAttention(options), conditioner) for _ in range(options.depth))
+        mixers = (TiledAttention(options, tiles) for _ in range(options.depth))
+        self.blocks = nn.ModuleList(Block(options, mixer, conditioner) for mixer in mixers)
 
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
         for block in self.blocks:
-            tokens = block(tokens, context, self.rotary, self.queries, self.keys, self.slots)
+            tokens = block(tokens, context, self.rotary)
         return tokens

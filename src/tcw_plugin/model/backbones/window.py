@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.model.backbones.attention import Attention, AttentionOptions
+from tcw_plugin.model.backbones.attention import Attention, AttentionOptions, attention
 from tcw_plugin.model.backbones.block import Block
 from tcw_plugin.model.backbones.rotary import rotary_table
 from tcw_plugin.model.contracts import Backbone, Conditioner, Tokens
@@ -57,7 +57,7 @@ class WindowAttention(Attention):
             return gathered.transpose(2, 3).flatten(1, 2)
 
         parts = windowed(query), windowed(key), windowed(value)
-        attended = nn.functional.scaled_dot_product_attention(*parts, attn_mask=mask[None].to(query.dtype))
+        attended = attention(*parts, mask[None].to(query.dtype))
         return attended.unflatten(1, (-1, self.heads)).transpose(2, 3).flatten(1, 2).index_select(1, self.windows.slots)
 
 

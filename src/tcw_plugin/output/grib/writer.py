@@ -1,6 +1,5 @@
 """Frames to GRIB2 messages, in a file or in memory."""
 
-import os
 import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,12 +8,13 @@ import eccodes
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.machine import cores
+from tcw_plugin.base.threads import overlapped
 from tcw_plugin.forecasting.frames import Frame, Outline
 from tcw_plugin.output.grib.codes import CODES
 from tcw_plugin.output.grib.headers import Headers
 from tcw_plugin.output.grib.packing import MOST_BITS, data_sections
 from tcw_plugin.output.options import DEFAULTS, OutputOptions
-from tcw_plugin.output.overlap import overlapped
 from tcw_plugin.output.parts import Part
 from tcw_plugin.output.subset import Subset, as_outlined, infinite_field
 
@@ -36,7 +36,7 @@ class GribWriter:
         self._outline, self._options = outline, options
         self._headers = Headers(outline, options.centre)
         is_large = outline.grid.size >= _SMALLEST_THREADED_GRID
-        self._threads = min(os.cpu_count() or 1, _MOST_THREADS) if is_large else 0
+        self._threads = min(cores(), _MOST_THREADS) if is_large else 0
 
     def append(self, draft: Path, part: Part, frame: Frame) -> None:
         with draft.open("ab") as file:

@@ -1,0 +1,124 @@
+"""From a rollout's paths to one checked forecast at each lead, with an ensemble's members in groups."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.devices import out_of_memory_advice
+from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
+from tcw_plugin.base.machine import GIB, machine_share
+from tcw_plugin.base.times import format_duration
+from tcw_plugin.base.transfers import Download, one_ahead
+from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.paths import StepPath
+from tcw_plugin.forecasting.plan import Plan, accumulation_path, heaviest_path
+from tcw_plugin.forecasting.rollout import Rollout, batch_size, rows_of
+from tcw_plugin.forecasting.schedules import Mix
+from tcw_plugin.model.forecaster import Forecaster
+
+_MOST_MEMBERS_AT_ONCE = 8  # of a forecast, on a GPU
+_FEWEST_STATES_HELD = 4  # by the host for each member: the latest two, the next, and the one being written
+_SMALLER = (
+    "Take one path with --steps hierarchical, or ask for fewer --members, or share them over machines with "
+    "torchrun. If a GPU is too small for the model, give --device cpu."
+)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    lead: timedelta
+    window: timedelta  # the step that extremes cover
+    values: Tensor  # (start, member, output, point); accumulations run from the start
+
+
+def predict(model: Forecaster, launch: Launch, plan: Plan, to_host: bool = False) -> Iterator[Prediction]:
+    """The weighted mean of each lead's paths, lead by lead. It stays on the device if all members were there at once.
+
+    A GPU works on the next lead, or the next group of members, while the caller uses this one.
+    """
+    groups = launch.groups(_group_size(model, launch, to_host))
+    rollouts = [Rollout(model, group, plan) for group in groups]
+
+    def queued(rollout: Rollout, mix: Mix) -> tuple[Download, Download | Tensor]:
+        outputs = rollout.advance(mix)
+        if len(groups) > 1:
+            rollout.offload()
+        values = _blended(model, mix, outputs).unflatten(0, (len(launch.starts), -1))
+        return Download(finite(outputs.values(), absent)), Download(values) if to_host or len(groups) > 1 else values
+
+    with out_of_memory_advice(_SMALLER):
+        absent = launch.absent()
+        parts = one_ahead((queued(rollout, mix) for mix in plan.values() for rollout in rollouts), model.device)
+        for lead, mix in plan.items():
+            arrived = (_arrived(model, lead, *part) for part in islice(parts, len(groups)))
+            yield Prediction(lead, heaviest_path(mix).last, _joined(arrived, launch.members))
+
+
+def require_host_memory(model: Forecaster, members: int) -> None:
+    """A full machine would kill the process without a word."""
+    need = _FEWEST_STATES_HELD * members * 4 * model.normaliser.missing.numel()
+    if need > machine_share():
+        raise OutOfMemoryError(
+            f"Out of memory. {members} member(s) need at least {need / GIB:.1f} GiB of the machine's memory, and this "
+            f"process has {machine_share() / GIB:.1f} GiB. Ask for fewer --members, or use a larger machine."
+        )
+
+
+def finite(outputs: Iterable[Tensor], absent: Tensor) -> Tensor:
+    """For each variable, whether all these outputs are finite, apart from each start's `absent` points."""
+    by_start = (output.unflatten(0, (len(absent), -1)) for output in outputs)
+    # A sum is not finite if any of its terms is not, and is the quickest way to look at them all.
+    return torch.stack([each.masked_fill(absent[:, None], 0).sum(dim=(0, 1, 3)) for each in by_start]).isfinite().all(0)
+
+
+def require_finite(model: Forecaster, sound: Tensor, lead: timedelta) -> None:
+    broken = [each.name for each, fine in zip(model.blueprint.roles.outputs, sound.tolist(), strict=True) if not fine]
+    if broken and lead:  # at the start, a variable that is only predicted has no values yet
+        raise TcwError(
+            f"The forecast of {listing(broken)} is no longer finite at a lead of {format_duration(lead)}. "
+            "Check the initial state with `tcw inspect`, or take longer steps or a shorter lead."
+        )
+
+
+def _group_size(model: Forecaster, launch: Launch, to_host: bool) -> int:
+    if model.device.type == "cpu":
+        return launch.members
+    fitting = max(1, batch_size(model) // len(launch.starts))
+    return min(fitting, _MOST_MEMBERS_AT_ONCE) if to_host else fitting
+
+
+def _blended(model: Forecaster, mix: Mix, outputs: dict[StepPath, Tensor]) -> Tensor:
+    main = heaviest_path(mix)
+    values = outputs[main]
+    for path in (path for path in mix if path != main):
+        change = outputs[path] - outputs[main]
+        # An extreme over another window is another quantity.
+        for row in rows_of(model, "max", "min") if path.last != main.last else ():
+            change[:, row].zero_()
+        values = values.add(change, alpha=mix[path])
+    if len(mix) > 1 and (trunk := accumulation_path(mix, model.blueprint.timesteps)):
+        for row in rows_of(model, "sum"):
+            values[:, row] = outputs[trunk][:, row]
+    return values
+
+
+def _arrived(model: Forecaster, lead: timedelta, sound: Download, values: Download | Tensor) -> Tensor:
+    require_finite(model, sound.result(), lead)
+    return values.result() if isinstance(values, Download) else values
+
+
+def _joined(groups: Iterator[Tensor], members: int) -> Tensor:
+    """Along the members' axis. Each group is copied as it comes, so that its pinned memory serves the next."""
+    group = next(groups)
+    if (done := group.shape[1]) == members:
+        return group
+    values = torch.empty(len(group), members, *group.shape[2:])
+    values[:, :done] = group
+    for group in groups:
+        values[:, done : done + group.shape[1]] = group
+        done += group.shape[1]
+    return values

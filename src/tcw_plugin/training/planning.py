@@ -1,0 +1,97 @@
+"""How a run will use its machine. It is settled before any long work, so that what cannot fit is refused at once."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tcw_plugin.base import ranks
+from tcw_plugin.base.devices import choose_precision, has_bf16, out_of_memory_advice
+from tcw_plugin.base.errors import OutOfMemoryError, TcwError
+from tcw_plugin.base.machine import GIB, free_memory
+from tcw_plugin.base.progress import log
+from tcw_plugin.data.statistics import Statistics
+from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.memory import SMALLER, Footprint, room
+from tcw_plugin.training.options import TrainingOptions
+from tcw_plugin.verification.climatology import climatology_bytes
+
+_NARROWEST_FOR_BF16 = 96  # on a CPU; in narrower networks, converting takes longer than it saves
+_CPU_COMPILE_SECONDS, _CPU_COMPILE_FLOPS = 1800, 2e14
+_DOUBT = 1.5  # compiled blocks keep less than is counted, so a GPU may try up to this much more than it has
+_WEIGHTS_ON_DISK = 10  # four copies in the state to resume from and one in the checkpoint, old and new
+_STATES_TO_PREPARE = 6
+
+
+def plan_training(
+    blueprint: Blueprint, dataset: Dataset, options: TrainingOptions, device: torch.device, folder: Path | None = None
+) -> tuple[TrainingOptions, str]:
+    """The options with none left open, and the advice for if memory runs out all the same. All ranks ask together."""
+    roles, processes = blueprint.roles, ranks.count()
+    climatology = climatology_bytes(roles.outputs, blueprint.grid, dataset.training.times, blueprint.options.anomalies)
+    ranks.on_first(lambda: _require_host_memory(2 * climatology + _STATES_TO_PREPARE * dataset.source.state_bytes))
+    available = min(ranks.gathered(room(device))) - climatology  # validation keeps it on the device
+    with out_of_memory_advice(f"Even one sample at a time will not fit. {SMALLER}"):
+        sizes = blueprint.grid.size, len(blueprint.timesteps), len(blueprint.anomalies)
+        model = Forecaster(blueprint, Statistics.placeholder(roles, *sizes))
+        speed = ranks.on_first(lambda: _speed_settings(model, options, device))
+        model.set_precision(speed["precision"])
+        footprint = Footprint.measure(model, dataset, options, device)
+    chosen = footprint.fitted(options.model_copy(update=speed), processes, available)
+    advice = footprint.advice(chosen, processes, available)
+    # A GPU reports that it is full. A full machine kills the process without a word.
+    if footprint.need(chosen, processes) > available * (_DOUBT if device.type == "cuda" else 1):
+        raise OutOfMemoryError(f"Out of memory. {advice}")
+    if folder:
+        ranks.on_first(lambda: _require_disk(folder, 2 * climatology + _WEIGHTS_ON_DISK * footprint.weights))
+    log.info("%s", _in_words(chosen, device))
+    return chosen, advice
+
+
+def _speed_settings(model: Forecaster, options: TrainingOptions, device: torch.device) -> dict[str, Any]:
+    precision, compiles = options.precision, options.compile
+    if precision is None and device.type == "cpu":
+        precision = "bf16" if has_bf16(device) and model.embedding.tokens.width >= _NARROWEST_FOR_BF16 else "float32"
+    if compiles is None:
+        compiles = device.type == "cuda" or _is_long(model, options)
+    return {"precision": choose_precision(device, precision), "compile": compiles}
+
+
+def _is_long(model: Forecaster, options: TrainingOptions) -> bool:
+    """Whether a CPU would gain more by compiling than it has to wait. The same config always gets the same answer."""
+    weights = sum(weight.numel() for block in model.blocks for weight in block.parameters())
+    per_step = 6 * weights * model.embedding.tokens.grid.size * options.batch_size
+    return (options.max_time is None or options.max_time.total_seconds() >= _CPU_COMPILE_SECONDS) and (
+        options.max_steps is None or per_step * options.max_steps >= _CPU_COMPILE_FLOPS
+    )
+
+
+def _require_host_memory(need: float) -> None:
+    if need > (free := free_memory()):
+        raise OutOfMemoryError(
+            f"Out of memory. The statistics and climatology of this data need about {need / GIB:.1f} GiB, and this "
+            f"process has {max(free, 0) / GIB:.1f} GiB free. Give the job more memory, or use a coarser data.grid or "
+            "fewer variables."
+        )
+
+
+def _require_disk(folder: Path, need: float) -> None:
+    """What an earlier start has written there will be kept or replaced."""
+    held, free = sum(file.stat().st_size for file in folder.glob("*.safetensors")), shutil.disk_usage(folder).free
+    if need - held > free:
+        raise TcwError(
+            f"The run needs about {(need - held) / GIB:.1f} GiB more in {folder}, whose disk has {free / GIB:.1f} GiB "
+            "free. Make room, or choose another --out."
+        )
+
+
+def _in_words(options: TrainingOptions, device: torch.device) -> str:
+    where = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
+    parts = [f"Using {where}, in {options.precision}"]
+    parts += ["compiled"] * bool(options.compile)
+    parts += [f"with each batch in {options.accumulate} parts"] * (options.accumulate != 1)
+    parts += ["recomputing activations"] * bool(options.recompute)
+    return ", ".join(parts) + "."
