@@ -11,11 +11,19 @@ from tcw_plugin.cli.options import Inputs, Member, Overwrite
 def init(
     paths: Inputs,
     out: Annotated[Path, Option(metavar="FILE", help="The config to write.")] = Path("tcw.yaml"),
+    gpus: Annotated[
+        int | None,
+        Option(metavar="N", help="How many GPUs will train, or 0 for a CPU. By default, those visible here."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="How long to train, as 30m or 2d. By default it suits the data and GPUs."),
+    ] = None,
     member: Member = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a working config for some data."""
+    """Write a working config for some data, sized for the machine that will train."""
     from tcw_plugin.api.starter import write_starter
 
-    write_starter(paths, out, member, overwrite)
+    write_starter(paths, out, member, overwrite, gpus=gpus, budget=budget)
     print(out)
