@@ -18,6 +18,7 @@ from tcw_plugin.data import preparing
 from tcw_plugin.data.catalogue import Catalogue
 from tcw_plugin.data.memory import InMemory
 from tcw_plugin.data.opening import open_prepared, open_source
+from tcw_plugin.data.readers.scan import scan
 from tcw_plugin.data.store import chunks
 
 ARRAYS = ("data", "dates", "latitudes", "longitudes", "mean", "stdev", "minimum", "maximum")
@@ -217,3 +218,12 @@ def test_empty_dates_at_the_ends_are_reported(tmp_path, caplog):
     data = dataset("t2m", [np.nan, 280, 281, np.nan], hours(0, 6, 12, 18))
     prepare(data, tmp_path / "x.zarr")
     assert "gaps, which no sample will cross: 2020-01-01T00, 2020-01-01T18." in caplog.text
+
+
+def test_a_store_is_read_without_zarr_s_copy_and_never_changes_a_field_that_is_held(simulated, tmp_path, monkeypatch):
+    monkeypatch.setattr("tcw_plugin.data.store.chunks._SMALLEST_CHUNK_BYTES", 1)
+    store = prepare(simulated, tmp_path / "store.zarr")
+    expected, series = zarr.open_group(store)["data"][:, 0, 0], scan([store])[0]
+    monkeypatch.delattr(zarr.Array, "__getitem__")
+    np.testing.assert_array_equal([series.load(index) for index in range(5)], expected[:5])
+    assert len({series.load(index).ctypes.data for index in range(5, 10)}) == 1

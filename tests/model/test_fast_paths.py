@@ -95,9 +95,10 @@ def test_compiled_blocks_keep_outputs_and_gradients(grid, graphs):
     plain, tolerance = increments(model, source), 0.02 if DEVICE == "cuda" else 1e-5
     fast = gradients(model, source, "training.compile=true", "training.recompute=true", device=DEVICE)
     assert distance(fast, gradients(model, source)) < tolerance
+    graphs.clear()
     with compiling.compiled(model.to(DEVICE)):
         assert distance(increments(model, source), plain) < tolerance
-    assert len(graphs) == 2  # one for training and one for forecasts, whatever the depth
+    assert len(graphs) == 1  # whatever the depth
 
 
 def test_only_a_long_job_is_compiled_and_the_model_is_left_as_it_was(graphs, monkeypatch):
@@ -150,3 +151,11 @@ def test_batched_muon_takes_the_steps_of_torch_s():
         for optimiser in optimisers:
             optimiser.step()
     assert max(map(distance, ours, theirs)) < 0.05  # torch's works in bf16
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
+@pytest.mark.parametrize("compiles", ["false", "true"])
+def test_a_gpu_gives_the_same_gradient_every_time(compiles):
+    model, source = model_and_source(Grid.global_regular(1.5))
+    first, *later = (gradients(model, source, f"training.compile={compiles}", device=DEVICE) for _ in range(4))
+    assert all(torch.equal(first, each) for each in later)

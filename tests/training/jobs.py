@@ -4,6 +4,7 @@ import csv
 import json
 import multiprocessing
 import os
+import pkgutil
 import signal
 import socket
 import sys
@@ -104,6 +105,18 @@ def signal_at_step(step, number=signal.SIGKILL, patch=setattr):
         update(self, *arguments)
 
     patch(TrainingState, "update", interrupted)
+
+
+def signal_in(target, number=signal.SIGUSR1):
+    """This process gets the signal as it first calls the function of this dotted name."""
+    original = pkgutil.resolve_name(target)
+
+    def interrupted(*arguments, **keywords):
+        patch.stop()
+        signal.raise_signal(number)
+        return original(*arguments, **keywords)
+
+    (patch := mock.patch(target, interrupted)).start()
 
 
 def kill_while_writing(name, skip=0, whole=False):

@@ -34,7 +34,7 @@ def test_compiled_blocks_share_one_graph_and_save_plain_weights(tmp_path, monkey
     compiled = train_on(
         random_source(), tmp_path / "compiled", DEEPER, "training.compile=true", "training.recompute=true"
     )
-    assert len(graphs) == 1
+    assert len(graphs) == 5  # the features, the embedding, all blocks, the head and the outputs
     assert largest_difference(compiled, plain) < 1e-5
 
 

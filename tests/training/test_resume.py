@@ -7,7 +7,17 @@ from functools import partial
 import pytest
 from filelock import FileLock
 from tiny import CONFIG
-from training.jobs import STAGED, job, kill_while_writing, metrics, record, signal_at_step, succeed, write_config
+from training.jobs import (
+    STAGED,
+    job,
+    kill_while_writing,
+    metrics,
+    record,
+    signal_at_step,
+    signal_in,
+    succeed,
+    write_config,
+)
 
 from tcw_plugin import TcwError, train
 from tcw_plugin.output.simulated import write_simulation
@@ -60,6 +70,36 @@ def test_a_run_killed_at_every_kind_of_moment_ends_with_the_same_bits(simulated,
     assert (broken / "model.safetensors").read_bytes() == (unbroken / "model.safetensors").read_bytes()
     assert metrics(broken) == metrics(unbroken)
     assert contents(broken).keys() == contents(unbroken).keys() == FINISHED
+
+
+def test_sigusr1_at_any_stage_stops_with_75_and_the_run_ends_with_the_same_bits(simulated, tmp_path):
+    fresh = shutil.copy(simulated, tmp_path / "not yet in the cache.grib")
+    command = "train", write_config(tmp_path), fresh, "--out"
+    stages = (
+        "api.training.read_config",
+        "data.store.writing.save_chunk",
+        "api.training.plan_training",
+        "data.climatology.HarmonicFit.add",
+        "training.preparation.compute_statistics",
+        "training.validation.Validator.check",
+        "training.validation.Validator.score",
+        "training.state.write_archive",
+        "training.defaults.fit_schedule",
+        "training.defaults.Defaults._noise_scale",
+    )
+    told = []
+    for stage in stages:
+        ((code, messages),) = job(*command, tmp_path / "run", trouble={0: partial(signal_in, f"tcw_plugin.{stage}")})
+        assert (code, "Run the same command to go on" in messages, "Traceback" in messages) == (75, True, False), stage
+        told.append(messages)
+    assert "Resuming the climatology after 64 dates" in told[4]
+    assert "Computing the statistics" not in told[6]
+    succeed(
+        *command, tmp_path / "run", trouble={0: partial(signal_in, "tcw_plugin.training.run_folder.RunFolder.finish")}
+    )
+    succeed(*command, tmp_path / "unbroken")
+    assert contents(tmp_path / "run").keys() == FINISHED
+    assert contents(tmp_path / "run")["model.safetensors"] == contents(tmp_path / "unbroken")["model.safetensors"]
 
 
 def stop(monkeypatch, step, number, *arguments):

@@ -32,6 +32,8 @@ class Gather(nn.Module):
         self._all_used = bool(used.all())
 
     def forward(self, values: Tensor) -> Tensor:
+        if values.is_cpu and not torch.compiler.is_compiling():  # it then scatters in order, and faster
+            return values.index_select(1, self.table)
         return _Gathered.apply(values, self.table, self.inverse, None if self._all_used else self.used)
 
 

@@ -22,6 +22,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.machine import cores
 from tcw_plugin.base.progress import log
 from tcw_plugin.model.compiler import Compiler
+from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
@@ -63,17 +64,25 @@ def own_parts(samples: int, accumulate: int) -> list[slice]:
 
 
 def placed(fabric: Fabric, objective: Objective, options: TrainingOptions) -> Any:
-    """Compile, recompute and distribute in place. Only `forward` is wrapped, so the weights keep their names."""
-    compiler = Compiler(dynamic=False)
-    for block in objective.model.blocks:
-        if options.recompute:
-            block.forward = partial(checkpoint, block.forward, use_reentrant=False)
-        if options.compile:
-            torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
-            block.forward = compiler(block.forward)
+    """Compile, recompute and distribute in place. Only methods are wrapped, so the weights keep their names."""
+    model = objective.model
+    for block in model.blocks if options.recompute else ():
+        block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+    if options.compile:
+        _compile(model)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.10 lacks its successor
         return fabric.setup_module(objective)
+
+
+def _compile(model: Forecaster) -> None:
+    """Piece by piece, so that all blocks share one graph. Around them, it saves passes over whole fields."""
+    torch._dynamo.config.optimize_ddp = False  # gradients already leave block by block
+    compiler, normaliser = Compiler(dynamic=False), model.normaliser
+    for module in (*model.blocks, *(end for network in model.networks for end in (network.embedding, network.head))):
+        module.forward = compiler(module.forward)
+    for name in ("features", "outputs"):
+        setattr(normaliser, name, compiler(getattr(normaliser, name)))
 
 
 def _strategy(options: TrainingOptions, processes: int) -> Strategy | str:

@@ -98,7 +98,7 @@ class TrainingOptions(Options):
     strategy: Literal["ddp", "fsdp"] = "ddp"
     """Whether each process holds all the weights and optimiser state, or only its share."""
     compile: bool | None = None
-    """Whether to compile the blocks. By default they are on a GPU, and in long runs on a CPU."""
+    """Whether to compile the model. By default it is on a GPU, and on a CPU for a max_time of 5 minutes or more."""
     precision: Precision | None = None
     """Of the network's arithmetic. By default bf16, where the device has it and gains by it."""
     start_from: Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(path.expanduser())))] | None = None

@@ -1,6 +1,7 @@
 """How a run will use its machine. It is settled before any long work, so that what cannot fit is refused at once."""
 
 import shutil
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tcw_plugin.base.devices import choose_precision, has_bf16, out_of_memory_ad
 from tcw_plugin.base.errors import OutOfMemoryError, TcwError
 from tcw_plugin.base.machine import GIB, free_memory
 from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import ZERO
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
@@ -20,7 +22,7 @@ from tcw_plugin.training.options import TrainingOptions
 from tcw_plugin.verification.climatology import climatology_bytes
 
 _NARROWEST_FOR_BF16 = 96  # on a CPU; in narrower networks, converting takes longer than it saves
-_CPU_COMPILE_SECONDS, _CPU_COMPILE_FLOPS = 1800, 2e14
+_SHORTEST_TO_COMPILE = timedelta(minutes=5)  # on a CPU, where it takes 40 s and then saves a fifth
 _DOUBT = 1.5  # compiled blocks keep less than is counted, so a GPU may try up to this much more than it has
 _WEIGHTS_ON_DISK = 10  # four copies in the state to resume from and one in the checkpoint, old and new
 _STATES_TO_PREPARE = 6
@@ -56,17 +58,10 @@ def _speed_settings(model: Forecaster, options: TrainingOptions, device: torch.d
     if precision is None and device.type == "cpu":
         precision = "bf16" if has_bf16(device) and model.embedding.tokens.width >= _NARROWEST_FOR_BF16 else "float32"
     if compiles is None:
-        compiles = device.type == "cuda" or _is_long(model, options)
+        # A budget in steps promises the same bits each time, which a CPU's compiled code does not always give.
+        is_long = options.max_steps is None and (options.max_time or ZERO) >= _SHORTEST_TO_COMPILE
+        compiles = device.type == "cuda" or is_long
     return {"precision": choose_precision(device, precision), "compile": compiles}
-
-
-def _is_long(model: Forecaster, options: TrainingOptions) -> bool:
-    """Whether a CPU would gain more by compiling than it has to wait. The same config always gets the same answer."""
-    weights = sum(weight.numel() for block in model.blocks for weight in block.parameters())
-    per_step = 6 * weights * model.embedding.tokens.grid.size * options.batch_size
-    return (options.max_time is None or options.max_time.total_seconds() >= _CPU_COMPILE_SECONDS) and (
-        options.max_steps is None or per_step * options.max_steps >= _CPU_COMPILE_FLOPS
-    )
 
 
 def _require_host_memory(need: float) -> None:

@@ -1,0 +1,18 @@
+# 69 simulated channels from the PlaSim model at 64 x 32 points: 10 minutes on two CPU cores.
+data:
+  variables: [2t, msl, 10u, 10v]
+  upper_air: [z, t, u, v, q]
+  levels: [50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000]
+  static: [z, lsm]
+  train: [2001, 2003]
+  validation: 2004
+model:
+  embedding: {name: patch, size: 2}
+  backbone: {name: neighbourhood, width: 192, depth: 4, heads: 6, mlp_ratio: 2, tile: 4, halo: 2}
+  anomalies: [2t, msl]
+training:
+  timesteps: [6h, 12h, 24h]
+  max_time: 10m
+  batch_size: 4
+  learning_rate: 0.003
+  validations: 4
