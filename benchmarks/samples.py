@@ -1,4 +1,4 @@
-"""What one sample costs: its bytes, reading it from a store, a CPU step, and memory beside tcw's estimate of it.
+"""What one sample costs: a CPU step, and its memory beside tcw's estimate of it.
 
 python benchmarks/prepare.py make grib --spacing 1.5 --dates 24 && tcw prepare grib --out store.zarr
 TCW_MEMORY=0 python benchmarks/samples.py configs/era5-1p5.yaml store.zarr model.backbone.depth=2
@@ -24,17 +24,12 @@ from tcw_plugin.training.step import Stepper
 
 ONE_SAMPLE = ["training.batch_size=1", "training.accumulate=1", "training.timesteps=[6h]"]
 ANY_DATES = ["data.train=null", "data.validation=null", "data.static=[]"]
-READS = 10
 
 
 def main(path: str, store: str, *overrides: str) -> None:
     config = read_config(path, [*ONE_SAMPLE, *ANY_DATES, *overrides])
     dataset, options = open_dataset(config, [store]), config.training
-    sampler, began = Sampler(dataset.training, options.timesteps, 0), time.process_time()
-    for number in range(READS):
-        batch = read_batch(dataset, sampler.batch(number, 1))
-    size = sum(part.nbytes for part in (batch.history.state, batch.history.previous, batch.targets))
-    print(f"A sample: {size / 1e6:.1f} MB, read in {1000 * (time.process_time() - began) / READS:.0f} ms of one core.")
+    batch = read_batch(dataset, Sampler(dataset.training, options.timesteps, 0).batch(0, 1))
 
     blueprint, no_anomalies = make_blueprint(config, dataset), torch.zeros(5, 0, dataset.source.grid.size)
     statistics = compute_statistics(

@@ -34,7 +34,7 @@ def plan_training(
     """The options with none left open, and the advice for if memory runs out all the same. All ranks ask together."""
     roles, processes = blueprint.roles, ranks.count()
     climatology = climatology_bytes(roles.outputs, blueprint.grid, dataset.training.times, blueprint.options.anomalies)
-    ranks.on_first(lambda: _require_host_memory(2 * climatology + _STATES_TO_PREPARE * dataset.source.state_bytes))
+    ranks.on_first(lambda: _require_host_memory(climatology + _STATES_TO_PREPARE * dataset.source.state_bytes))
     available = min(ranks.gathered(room(device))) - climatology  # validation keeps it on the device
     with out_of_memory_advice(f"Even one sample at a time will not fit. {SMALLER}"):
         sizes = blueprint.grid.size, len(blueprint.timesteps), len(blueprint.anomalies)
