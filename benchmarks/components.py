@@ -45,7 +45,7 @@ def measure(overrides: list[str], data: Path, run: Path, seconds: int) -> dict[s
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     model = tcw_plugin.load(run)
     scores = tcw_plugin.evaluate(model, data, leads=LEADS)["scores"]
-    samples = model.card.updates * model.card.provenance.config["training"]["batch_size"]
+    samples = model.metadata.updates * model.metadata.provenance.config["training"]["batch_size"]
     return {
         **{f"msl {row['lead_hours']:g} h": f"{row['rmse']['model']:.0f}" for row in scores if row["variable"] == "msl"},
         "samples/s": f"{samples / seconds:.0f}",

@@ -17,20 +17,20 @@ import numpy as np
 
 from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.times import HOUR
-from tcw_plugin.data.variables import variable
-from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.output.writing import write_forecast
+from tcw_plugin.variables.table import variable
+from tcw_plugin.writers.writing import write_forecast
 
 LEVELS = (50, 100, 150, 200, 250, 300, 400, 500, 600, 700, 850, 925, 1000)
 NAMES = ("2t", "msl", "10u", "10v", *(f"{param}_{level}" for param in "ztuvq" for level in LEVELS))
 START = datetime(2026, 2, 5)
 LEADS = tuple(6 * HOUR * step for step in range(9))
-OUTLINE = Outline(Grid.global_regular(0.25), tuple(map(variable, NAMES)), (START,), LEADS)
+OUTLINE = ForecastSpec(Grid.global_regular(0.25), tuple(map(variable, NAMES)), (START,), LEADS)
 
 
 def with_tcw(path: Path, values: np.ndarray) -> None:
-    write_forecast(path, OUTLINE, (Frame(START, lead, 6 * HOUR, values) for lead in LEADS))
+    write_forecast(path, OUTLINE, (ForecastStep(START, lead, 6 * HOUR, values) for lead in LEADS))
 
 
 def with_earthkit(path: Path, values: np.ndarray, templates: list) -> None:

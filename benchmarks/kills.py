@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.demo.writing import write_simulation
 
 PROGRAMS = Path(sys.executable).parent
 STEPS_PER_KILL = 20
@@ -64,8 +64,8 @@ def finish(folder: Path, name: str, ranks: int) -> str:
     return hashlib.sha256((folder / name / "model.safetensors").read_bytes()).hexdigest()[:16]
 
 
-def drafts(run: Path) -> list[str]:
-    return [draft.name[1:].rsplit(".", 2)[0] for draft in run.glob(".*.partial")]
+def temporaries(run: Path) -> list[str]:
+    return [temporary.name[1:].rsplit(".", 2)[0] for temporary in run.glob(".*.partial")]
 
 
 def kill_once(folder: Path, ranks: int, target: int, in_a_save: bool, rng: random.Random) -> bool:
@@ -79,12 +79,12 @@ def kill_once(folder: Path, ranks: int, target: int, in_a_save: bool, rng: rando
             times.append(time.monotonic())
     victim = rng.choice(psutil.Process(job.pid).children()) if ranks > 1 else job
     time.sleep(rng.random() * (times[-1] - times[-2]))
-    while in_a_save and not drafts(folder / "broken") and job.poll() is None:
+    while in_a_save and not temporaries(folder / "broken") and job.poll() is None:
         time.sleep(0.0002)
     victim.kill()
     killed = time.monotonic()
     job.communicate()
-    left = drafts(folder / "broken")
+    left = temporaries(folder / "broken")
     print(f"after step {step}: ended in {time.monotonic() - killed:.1f} s", *(f"saving {x}" for x in left), sep=", ")
     return bool(left)
 

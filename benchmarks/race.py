@@ -51,8 +51,8 @@ def train_anemoi(given: argparse.Namespace, budget: float) -> float:
     grid, times = dataset.source.grid, [*dataset.training.times.tolist(), *dataset.validation.times.tolist()]
     split, area = len(dataset.training.times), torch.tensor(grid.area_weights).float()
     fields = torch.stack([torch.from_numpy(dataset.source.read(each, ["msl", "vo_850"])) for each in times])
-    deviation, mean = torch.std_mean(fields[:split], (0, 2), keepdim=True)
-    fields = (fields - mean) / deviation
+    std, mean = torch.std_mean(fields[:split], (0, 2), keepdim=True)
+    fields = (fields - mean) / std
     places = torch.tensor([grid.latitudes.tolist(), grid.longitudes.tolist()]).deg2rad()
     sun = daylight(seconds(times), *places)
     # As Anemoi's tendency scaler does, so that vorticity's quick changes do not drown the pressure's.
@@ -80,7 +80,7 @@ def train_anemoi(given: argparse.Namespace, budget: float) -> float:
         for average, weight in zip(averaged.parameters(), model.parameters(), strict=True):
             average.lerp_(weight.detach(), 9 / (updates + 8))
     errors = [forecast(averaged, starts, 4) for starts in torch.arange(split, len(times) - 4).split(2)]
-    error = float(torch.cat(errors)[:, 0].mean().sqrt() * deviation[0, 0])
+    error = float(torch.cat(errors)[:, 0].mean().sqrt() * std[0, 0])
     print(f"Anemoi, {updates} steps: {spent:.0f} s, {error:.0f} Pa", flush=True)
     return error
 

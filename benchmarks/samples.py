@@ -12,7 +12,7 @@ from itertools import repeat
 import psutil
 import torch
 
-from tcw_plugin.api.training import make_blueprint, open_dataset
+from tcw_plugin.api.training import make_model_spec, open_dataset
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.data.statistics import compute_statistics
@@ -31,12 +31,10 @@ def main(path: str, store: str, *overrides: str) -> None:
     dataset, options = open_dataset(config, [store]), config.training
     batch = read_batch(dataset, Sampler(dataset.training, options.timesteps, 0).batch(0, 1))
 
-    blueprint, no_anomalies = make_blueprint(config, dataset), torch.zeros(5, 0, dataset.source.grid.size)
-    statistics = compute_statistics(
-        dataset.source, dataset.training, dataset.roles, blueprint.timesteps, [], no_anomalies
-    )
+    spec, no_anomalies = make_model_spec(config, dataset), torch.zeros(5, 0, dataset.source.grid.size)
+    statistics = compute_statistics(dataset.source, dataset.training, dataset.roles, spec.timesteps, [], no_anomalies)
     before = psutil.Process().memory_info().rss
-    model = Forecaster(blueprint, statistics)
+    model = Forecaster(spec, statistics)
     with running_fabric(options) as fabric:
         estimate = Footprint.measure(model, dataset, options, fabric.device).need(options, 1)
         stepper = Stepper(fabric, model, dataset, options)

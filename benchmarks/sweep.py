@@ -27,7 +27,7 @@ TCW = Path(sys.executable).with_name("tcw")
 
 
 @dataclass(frozen=True)
-class Case:
+class Pair:
     label: str
     grid: Grid
     channels: int = 2
@@ -37,16 +37,16 @@ class Case:
 
 SMALL = cell_centres(32, 64)
 CASES = [
-    Case("32 x 64", SMALL),
-    Case("121 x 240", Grid.global_regular(1.5)),
-    Case("181 x 360", Grid.global_regular(1)),
-    Case("O96", Grid.octahedral(96)),
-    Case("regional, 101 x 157", Grid.regular(65 - 0.25 * np.arange(101), 0.25 * np.arange(157) - 12)),
-    Case("32 x 64", SMALL, channels=200),
-    Case("121 x 240", Grid.global_regular(1.5), channels=200),
-    Case("32 x 64", SMALL, members=50),
-    Case("121 x 240", Grid.global_regular(1.5), members=50, days=2),
-    Case("32 x 64", SMALL, days=100),
+    Pair("32 x 64", SMALL),
+    Pair("121 x 240", Grid.global_regular(1.5)),
+    Pair("181 x 360", Grid.global_regular(1)),
+    Pair("O96", Grid.octahedral(96)),
+    Pair("regional, 101 x 157", Grid.regular(65 - 0.25 * np.arange(101), 0.25 * np.arange(157) - 12)),
+    Pair("32 x 64", SMALL, channels=200),
+    Pair("121 x 240", Grid.global_regular(1.5), channels=200),
+    Pair("32 x 64", SMALL, members=50),
+    Pair("121 x 240", Grid.global_regular(1.5), members=50, days=2),
+    Pair("32 x 64", SMALL, days=100),
 ]
 
 
@@ -60,7 +60,7 @@ def command(*words: object) -> str:
     return f"{timed(lambda: subprocess.run(list(map(str, words)), check=True, capture_output=True)):.1f}"
 
 
-def measure(case: Case, folder: Path, anemoi: str | None) -> None:
+def measure(case: Pair, folder: Path, anemoi: str | None) -> None:
     names = [f"{param}_{level}" for level in range(1000, 0, -25) for param in "tzuvq"][: case.channels]
     mapping = {} if case.grid.is_regular else {"embedding": "graph", "head": "graph"}
     run, given = make_run(folder, {"model": {"backbone": BACKBONE, **mapping}}, case.grid, names)

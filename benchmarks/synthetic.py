@@ -8,10 +8,10 @@ import numpy as np
 
 import tcw_plugin
 from tcw_plugin.base.times import HOUR, ZERO
-from tcw_plugin.data.variables import variable
-from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.output.writing import write_forecast
+from tcw_plugin.variables.table import variable
+from tcw_plugin.writers.writing import write_forecast
 
 START = datetime(2020, 1, 1)
 TYPICAL = {"2t": 280, "t": 250, "msl": 1e5, "z": 5e4, "q": 1e-3}  # or tcw would doubt their units
@@ -31,8 +31,8 @@ def write_series(path: Path, grid: Grid, names: Sequence[str], numbers: Sequence
     times, shape = tuple(START + number * hours * HOUR for number in numbers), (1, len(names), grid.size)
     noise = np.random.default_rng(0)
     typical = np.array([[TYPICAL.get(variable(name).param, 5)] for name in names], np.float32)
-    frames = (Frame(time, ZERO, ZERO, typical * (1 + 0.01 * noise.random(shape, np.float32))) for time in times)
-    return write_forecast(path, Outline(grid, tuple(map(variable, names)), times, (ZERO,)), frames)[0]
+    frames = (ForecastStep(time, ZERO, ZERO, typical * (1 + 0.01 * noise.random(shape, np.float32))) for time in times)
+    return write_forecast(path, ForecastSpec(grid, tuple(map(variable, names)), times, (ZERO,)), frames)[0]
 
 
 def make_run(

@@ -30,7 +30,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory):
     """A GRIB file of 20 simulated days on a coarse global grid."""
-    from tcw_plugin.output.simulated import write_simulation
+    from tcw_plugin.demo.writing import write_simulation
 
     return write_simulation(tmp_path_factory.mktemp("data") / "simulated.grib", 20, spacing=15)
 

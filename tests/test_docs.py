@@ -149,8 +149,8 @@ def test_the_examples_run(page, stock, tmp_path, monkeypatch):
         pytest.skip("pip install docs/example_plugin")
     monkeypatch.chdir(shutil.copytree(stock, tmp_path / "work", symlinks=True))
     # Most of the time would go to these pictures, which have tests of their own.
-    monkeypatch.setattr("tcw_plugin.output.curves.draw_curves", lambda *_: None)
-    monkeypatch.setattr("tcw_plugin.output.report.page.report_page", lambda *_: "<html>")
+    monkeypatch.setattr("tcw_plugin.plotting.training.draw_curves", lambda *_: None)
+    monkeypatch.setattr("tcw_plugin.plotting.report.page.report_page", lambda *_: "<html>")
     names = {"__name__": "example", "tcw_plugin": tcw_plugin, "cfgrib": importlib.import_module("cfgrib")}
     for language, example in runnable(page):
         print(example)  # which pytest shows on a failure

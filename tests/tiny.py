@@ -11,8 +11,8 @@ import torch
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
 from tcw_plugin.data.source import Source
-from tcw_plugin.data.variables import variable
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.variables.table import variable
 
 START = datetime(2020, 1, 1)
 H = timedelta(hours=1)
@@ -62,7 +62,7 @@ def random_source(names=("2t", "msl"), count=60, grid=None, seed=0):
 
 def random_model(source, *overrides, forcing=()):
     """A tiny Forecaster for this source whose weights are all random, so that every input counts."""
-    from tcw_plugin.api.training import make_blueprint
+    from tcw_plugin.api.training import make_model_spec
     from tcw_plugin.data.statistics import compute_statistics
     from tcw_plugin.model.forecaster import Forecaster
     from tcw_plugin.training.dataset import Dataset
@@ -70,13 +70,13 @@ def random_model(source, *overrides, forcing=()):
 
     config = read_config(CONFIG, overrides)
     dataset = Dataset.split(source, Roles.assign(source, forcing=forcing), None, None)
-    blueprint = make_blueprint(config, dataset)
-    climatology = fit_climatology(source, dataset.training.times, dataset.roles.outputs)[0][:, blueprint.anomalies]
+    spec = make_model_spec(config, dataset)
+    climatology = fit_climatology(source, dataset.training.times, dataset.roles.outputs)[0][:, spec.anomalies]
     statistics = compute_statistics(
-        source, dataset.training, dataset.roles, blueprint.timesteps, blueprint.anomalies, climatology
+        source, dataset.training, dataset.roles, spec.timesteps, spec.anomalies, climatology
     )
     torch.manual_seed(0)
-    model = Forecaster(blueprint, statistics)
+    model = Forecaster(spec, statistics)
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.1)
     return model.eval()

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from tcw_plugin.api.forecasting import Model, load
     from tcw_plugin.api.plotting import plot
     from tcw_plugin.api.training import train
-    from tcw_plugin.output.options import OutputOptions
+    from tcw_plugin.writers.options import OutputOptions
 
 __all__ = ["Model", "OutputOptions", "TcwError", "evaluate", "inspect", "load", "plot", "prepare", "train"]
 
 # Imported on first use: torch alone takes seconds, and `tcw --help` needs none of it.
 _HOMES = {
     "Model": "api.forecasting",
-    "OutputOptions": "output.options",
+    "OutputOptions": "writers.options",
     "evaluate": "api.evaluation",
     "inspect": "api.data",
     "load": "api.forecasting",

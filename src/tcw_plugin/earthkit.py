@@ -23,7 +23,7 @@ def forecast_source(
     from earthkit.data.sources.memory import MemorySource
 
     from tcw_plugin.api.forecasting import load
-    from tcw_plugin.output.grib.writer import grib_messages
+    from tcw_plugin.writers.grib.writer import grib_messages
 
     with tempfile.TemporaryDirectory() as folder:
         if hasattr(source, "to_target"):
@@ -31,4 +31,4 @@ def forecast_source(
             source.to_target("file", str(saved))
             source = saved
         forecast = load(run).stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed)
-        return MemorySource(b"".join(grib_messages(forecast.outline, forecast.frames)))
+        return MemorySource(b"".join(grib_messages(forecast.spec, forecast.frames)))

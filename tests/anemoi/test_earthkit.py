@@ -13,7 +13,7 @@ def test_forecast_fields(run, simulated, through_earthkit):
     options = {"lead": "2d", "date": "2020-01-10T06", "steps": "6h:12h,12h"}
     fields = from_source("tcw", run, given, **options).to_fieldlist()
     forecast = tcw_plugin.load(run).stream(simulated, **options)
-    names = [each.name for each in forecast.outline.variables]
+    names = [each.name for each in forecast.spec.variables]
     expected = np.concatenate([frame.values[0] for frame in forecast.frames])
     keys = ("dataDate", "dataTime", "step", "shortName")
     assert [tuple(field.metadata(key) for key in keys) for field in fields] == [

@@ -22,7 +22,7 @@ def test_the_file_holds_the_model_and_pickles_only_the_shell(run, tmp_path):
     assert dataset["data_request"] == {"grid": [15, 15], "area": [90, 0, -90, 345]}
     assert dataset["variables_metadata"]["msl"]["mars"] == {"param": "msl", "levtype": "sfc"}
     loaded, original = load_exported(out, "cpu"), tcw_plugin.load(run, "cpu")
-    assert loaded.card == original.card
+    assert loaded.metadata == original.metadata
     torch.testing.assert_close(loaded.network.state_dict(), original.network.state_dict(), rtol=0, atol=0)
 
 

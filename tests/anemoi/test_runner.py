@@ -13,11 +13,11 @@ from tiny import START, H, random_model, random_source, tcw
 import tcw_plugin
 from tcw_plugin import TcwError
 from tcw_plugin.anemoi.export import export
-from tcw_plugin.data.variables import variable
-from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.checkpoint import load_checkpoint, save_checkpoint
-from tcw_plugin.output.writing import write_forecast
+from tcw_plugin.variables.table import variable
+from tcw_plugin.writers.writing import write_forecast
 
 runners = pytest.importorskip("anemoi.inference.runners")
 RunConfiguration = pytest.importorskip("anemoi.inference.config.run").RunConfiguration
@@ -46,17 +46,17 @@ def exported(source, run, tmp_path_factory):
 
 def export_random(source, forcing, run, path):
     model = random_model(source, "training.timesteps=[6h,12h,24h]", forcing=[forcing])
-    fitted = {"blueprint": model.blueprint, "schedule": "12h = 6h; 3d = 0.7*24h + 0.3*6h"}
+    fitted = {"spec": model.spec, "schedule": "12h = 6h; 3d = 0.7*24h + 0.3*6h"}
     save_checkpoint(path, model, load_checkpoint(run)[1].model_copy(update=fitted))
     return export(path, path.with_suffix(".ckpt"))
 
 
 def write_input(path, source, hours=range(24, 121, 6), names=INPUTS):
     times = tuple(START + hour * H for hour in hours)
-    outline = Outline(source.grid, tuple(map(variable, names)), times, (0 * H,))
-    return write_forecast(path, outline, (Frame(time, 0 * H, 0 * H, source.read(time, names)[None]) for time in times))[
-        0
-    ]
+    forecast_spec = ForecastSpec(source.grid, tuple(map(variable, names)), times, (0 * H,))
+    return write_forecast(
+        path, forecast_spec, (ForecastStep(time, 0 * H, 0 * H, source.read(time, names)[None]) for time in times)
+    )[0]
 
 
 def handles(path):
@@ -216,7 +216,7 @@ def test_two_states_from_python_need_their_lag(run, simulated, tmp_path):
         list(runner(checkpoint, None, None).run(input_states={"data": state}, lead_time=6))
     [result] = runner(checkpoint, None, None, runner={"tcw": {"lag": 6}}).run(input_states={"data": state}, lead_time=6)
     forecast = tcw_plugin.load(run, "cpu").stream(simulated, "6h", date=DATE)
-    expected = dict(zip(forecast.outline.variables, list(forecast.frames)[-1].values[0], strict=True))
+    expected = dict(zip(forecast.spec.variables, list(forecast.frames)[-1].values[0], strict=True))
     np.testing.assert_array_equal(result["data"]["fields"]["msl"], expected[variable("msl")])
 
 
@@ -273,9 +273,14 @@ def test_an_accumulated_forcing_must_cover_the_trained_interval(run, tmp_path):
     checkpoint = export_random(source, "tisr", run, tmp_path / "model.safetensors")
 
     def covering(interval):
-        outline = Outline(source.grid, tuple(source.variables.values()), (DATE - interval,), (0 * H, interval))
-        frames = (Frame(DATE - interval, lead, lead, source.read(DATE, ("2t", "tisr"))[None]) for lead in outline.leads)
-        return write_forecast(tmp_path / f"{interval // H}.grib", outline, frames)[0]
+        forecast_spec = ForecastSpec(
+            source.grid, tuple(source.variables.values()), (DATE - interval,), (0 * H, interval)
+        )
+        frames = (
+            ForecastStep(DATE - interval, lead, lead, source.read(DATE, ("2t", "tisr"))[None])
+            for lead in forecast_spec.leads
+        )
+        return write_forecast(tmp_path / f"{interval // H}.grib", forecast_spec, frames)[0]
 
     with pytest.raises(TcwError, match="tisr covers 1h in the input, but covered 6h"):
         runner(checkpoint, covering(H), None, lead_time=6).execute()
@@ -294,7 +299,7 @@ def test_an_array_output_has_one_time_for_each_long_step(exported, source, tmp_p
     last = list(forecast.frames)[-1].values[0]
     with xarray.open_dataset(out, decode_timedelta=False) as written:
         assert written.time.values.astype("datetime64[s]").tolist() == [DATE + 24 * H * day for day in range(3)]
-        np.testing.assert_array_equal([written[each.name][-1] for each in forecast.outline.variables], last)
+        np.testing.assert_array_equal([written[each.name][-1] for each in forecast.spec.variables], last)
 
 
 def test_other_units_are_refused(exported, source, tmp_path):

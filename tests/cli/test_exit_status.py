@@ -9,7 +9,7 @@ import pytest
 from cli.trouble import terminate_after_one_frame
 from training.jobs import job
 
-from tcw_plugin.output.staging import staged_outputs
+from tcw_plugin.base.files import staged_outputs
 
 
 @pytest.fixture
@@ -48,9 +48,9 @@ def test_an_interrupt_waits_until_every_file_has_appeared(tmp_path, monkeypatch,
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     rename = Path.replace
     monkeypatch.setattr(Path, "replace", lambda *paths: (rename(*paths), paths[1].name == "b" and interrupt()))
-    with pytest.raises(KeyboardInterrupt), staged_outputs([tmp_path / name for name in "abc"], False) as drafts:
-        for draft in drafts.values():
-            draft.touch()
+    with pytest.raises(KeyboardInterrupt), staged_outputs([tmp_path / name for name in "abc"], False) as temporaries:
+        for temporary in temporaries.values():
+            temporary.touch()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c"]
 
 

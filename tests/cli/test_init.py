@@ -14,9 +14,9 @@ from tiny import CONFIG, ArraySource, random_source, tcw
 
 import tcw_plugin
 from tcw_plugin.api.bench import bench
-from tcw_plugin.api.starter import write_starter
-from tcw_plugin.api.training import make_blueprint
+from tcw_plugin.api.training import make_model_spec
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.config.init import write_config
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
 from tcw_plugin.grid.grid import Grid
@@ -42,15 +42,15 @@ def unread_source(times, grid=COARSE, channels=2, hours=6):
 def written(source, folder, paths=("/era5",), **options):
     """The config's text, and what it validates to."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tcw_plugin.api.starter.open_source", lambda *_: source)
-        write_starter(paths, folder / "tcw.yaml", overwrite=True, **{"gpus": 0} | options)
+        patch.setattr("tcw_plugin.config.init.open_source", lambda *_: source)
+        write_config(paths, folder / "tcw.yaml", overwrite=True, **{"gpus": 0} | options)
     return (folder / "tcw.yaml").read_text(), read_config(folder / "tcw.yaml")
 
 
 @pytest.fixture
 def notices(monkeypatch):
     said = []
-    monkeypatch.setattr("tcw_plugin.api.starter.log.warning", lambda text, *values: said.append(text % values))
+    monkeypatch.setattr("tcw_plugin.config.init.log.warning", lambda text, *values: said.append(text % values))
     return said
 
 
@@ -63,15 +63,18 @@ def era5():
 def starter(simulated, tmp_path_factory):
     folder = tmp_path_factory.mktemp("init")
     shutil.copy(simulated, folder / "my data: #1, {a}.grib")
-    write_starter([str(folder / "my data: #1, {a}.grib")], folder / "tcw.yaml", gpus=0)
+    write_config([str(folder / "my data: #1, {a}.grib")], folder / "tcw.yaml", gpus=0)
     return folder / "tcw.yaml"
 
 
 def test_the_written_config_trains_and_its_command_scores_the_test_period(starter, tmp_path):
     run = tcw_plugin.train(starter, out=tmp_path / "run", overrides=["training.max_steps=2", "forecast.steps=6h"])
-    card = tcw_plugin.inspect(run)
-    assert card["variables"] == {"prognostic": ["10u", "10v", "2t", "msl"]}
-    assert (card["timesteps"], card["training_period"]) == (["6h", "12h", "24h"], "2020-01-01T00 to 2020-01-16T18")
+    metadata = tcw_plugin.inspect(run)
+    assert metadata["variables"] == {"prognostic": ["10u", "10v", "2t", "msl"]}
+    assert (metadata["timesteps"], metadata["training_period"]) == (
+        ["6h", "12h", "24h"],
+        "2020-01-01T00 to 2020-01-16T18",
+    )
 
     command = shlex.split(re.search(r"#   tcw (evaluate .*)", starter.read_text())[1])
     result = tcw(*command, "--max-starts=2", "--leads=6h", cwd=tmp_path)
@@ -165,7 +168,7 @@ def test_paths_that_fit_no_comment_are_left_out_of_it(paths, tmp_path):
 )
 def test_bad_options_are_refused_before_the_data_is_opened(options, message, tmp_path):
     with pytest.raises(TcwError, match=message):
-        write_starter([str(tmp_path / "absent")], tmp_path / "tcw.yaml", **options)
+        write_config([str(tmp_path / "absent")], tmp_path / "tcw.yaml", **options)
 
 
 def test_the_command_takes_gpus_and_a_budget(simulated, tmp_path):
@@ -198,7 +201,7 @@ def test_any_data_and_machine_get_a_valid_config(grid, channels, count, hours, g
         assert source.grid.size < grid.size
     dataset = Dataset.split(source, Roles.assign(source), config.data.train, config.data.validation)
     dataset.check(config.training)
-    make_blueprint(config, dataset)
+    make_model_spec(config, dataset)
     assert source.grid.is_regular or "gradient" not in config.training.loss
     assert config.training.batch_size % max(gpus, 1) == 0
     assert config.training.devices == (gpus if 1 <= gpus <= 8 else 1)

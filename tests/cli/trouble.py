@@ -2,14 +2,14 @@
 
 import signal
 
-from tcw_plugin.api import forecasting
+from tcw_plugin.forecasting import trained
 
 
 def terminate_after_one_frame():
-    predict = forecasting.predict
+    predict = trained.predict
 
     def interrupted(*arguments, **options):
         yield next(predict(*arguments, **options))
         signal.raise_signal(signal.SIGTERM)
 
-    forecasting.predict = interrupted
+    trained.predict = interrupted

@@ -67,7 +67,7 @@ def test_the_example_trains_and_forecasts_through_the_command(example, simulated
 
     model = tcw_plugin.load(tmp_path / "run")
     assert isinstance(model.network.conditioner, example.Euler) and model.network.conditioner.hours == 6
-    assert model.card.provenance.packages["conditioner"] == "tcw-example"
+    assert model.metadata.provenance.packages["conditioner"] == "tcw-example"
     with xarray.open_dataset(tmp_path / "forecast.nc") as written:
         msl = written["msl"].squeeze().values
     np.testing.assert_allclose(msl, model.forecast(simulated, "12h")["msl"].squeeze(), rtol=1e-6)
@@ -109,7 +109,7 @@ def test_a_plugins_options_are_validated_like_our_own(install):
 def test_a_broken_plugin_fails_only_when_it_is_named(kind, source, cause, install, run, capsys):
     install("acme", "broken", source, kind)
     assert read_config(CONFIG).model.conditioner.name == "adaln"
-    assert tcw_plugin.load(run).card.updates == 30
+    assert tcw_plugin.load(run).metadata.updates == 30
     with pytest.raises(TcwError, match=f"The {kind} 'broken' of the package acme .*{cause}"):
         read_config(CONFIG, [f"model.{kind}=broken"])
     components()

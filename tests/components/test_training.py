@@ -13,11 +13,11 @@ import tcw_plugin
 from tcw_plugin import TcwError
 from tcw_plugin.base.times import ZERO
 from tcw_plugin.config.reading import read_config
-from tcw_plugin.data.simulation import VARIABLES, simulate, simulation_grid
-from tcw_plugin.forecasting.frames import Frame, Outline
+from tcw_plugin.demo.simulation import VARIABLES, simulate, simulation_grid
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.regrid import Regridder
-from tcw_plugin.output.writing import write_forecast
+from tcw_plugin.writers.writing import write_forecast
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 CONDITIONERS = ["adaln", "film", "additive", "cross_attention", "none"]
@@ -45,9 +45,11 @@ def error_over_persistence(run, data):
 def reduced(tmp_path_factory):
     """The simulated atmosphere as GRIB on a reduced Gaussian grid."""
     regrid, states = Regridder(simulation_grid(15), REDUCED), dict(simulate(20, 15))
-    frames = (Frame(time, ZERO, ZERO, np.stack(list(map(regrid, state)))[None]) for time, state in states.items())
-    outline = Outline(REDUCED, VARIABLES, tuple(states), (ZERO,), simulated=True)
-    return write_forecast(tmp_path_factory.mktemp("reduced") / "reduced.grib", outline, frames)[0]
+    frames = (
+        ForecastStep(time, ZERO, ZERO, np.stack(list(map(regrid, state)))[None]) for time, state in states.items()
+    )
+    forecast_spec = ForecastSpec(REDUCED, VARIABLES, tuple(states), (ZERO,), simulated=True)
+    return write_forecast(tmp_path_factory.mktemp("reduced") / "reduced.grib", forecast_spec, frames)[0]
 
 
 @pytest.mark.parametrize("name", BACKBONES)
@@ -73,8 +75,8 @@ def test_a_shipped_config_trains(name, simulated, tmp_path):
     overrides = [*BRIEFLY, "data={}", "model.backbone.width=16", "model.backbone.depth=1"]
     run = tcw_plugin.train(CONFIGS / f"{name}.yaml", simulated, tmp_path / "run", overrides)
     model = tcw_plugin.load(run)
-    assert model.blueprint.options.predicts == ("state" if name.startswith("textbook") else "increment")
-    assert model.card.validation["acc"] > 0.1
+    assert model.spec.options.predicts == ("state" if name.startswith("textbook") else "increment")
+    assert model.metadata.validation["acc"] > 0.1
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.data.intervals import Intervals
 from tcw_plugin.data.opening import Selection, open_prepared, open_source
+from tcw_plugin.readers.intervals import Intervals
 
 SIX_HOURLY = Selection(frequency=6 * HOUR)
 

@@ -13,8 +13,8 @@ from data.samples import HOUR, T0, base_of, dataset, flat, grib, hours, message,
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.opening import open_prepared
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.readers.series import Series
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.series import Series
 
 PYTHON = os.environ.get("TCW_ANEMOI_DATASETS_PYTHON", "")
 needs_anemoi = pytest.mark.skipif(not PYTHON, reason="TCW_ANEMOI_DATASETS_PYTHON is not set")

@@ -17,7 +17,7 @@ from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import Period
 from tcw_plugin.data.opening import Selection, open_prepared, open_source
-from tcw_plugin.data.variables import canonical_name
+from tcw_plugin.variables.table import canonical_name
 
 G = 9.80665
 # tcw's name, a typical value and spread, and the (name, units, scale, offset) under which files hold it.

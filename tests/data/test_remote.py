@@ -135,7 +135,7 @@ def test_a_source_that_gives_no_files_is_refused():
 def test_a_server_s_error_does_not_lose_what_was_fetched(tmp_path, address, monkeypatch, caplog):
     data = dataset("t2m", [280, 281, 282], hours(0, 6, 12))
     data.to_zarr(tmp_path / "wb.zarr", zarr_format=2, encoding={"t2m": {"chunks": (1, 7, 12)}})
-    monkeypatch.setattr("tcw_plugin.data.store.chunks._SMALLEST_CHUNK_BYTES", 1)
+    monkeypatch.setattr("tcw_plugin.readers.chunks._SMALLEST_CHUNK_BYTES", 1)
     serve = SimpleHTTPRequestHandler.do_GET
     with monkeypatch.context() as patch, pytest.raises(TcwError, match="503"):
         patch.setattr(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tcw_plugin.data.opening import open_source
-from tcw_plugin.data.simulation import VARIABLES, simulate, simulation_grid
-from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.demo.simulation import VARIABLES, simulate, simulation_grid
+from tcw_plugin.demo.writing import write_simulation
 
 GRID = simulation_grid()
 

@@ -4,8 +4,8 @@ import torch
 from tiny import START, ArraySource, H, random_model, random_source
 
 from tcw_plugin.data.climatology import climatology_at, spans_a_year
-from tcw_plugin.data.variables import variable
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.variables.table import variable
 from tcw_plugin.verification.climatology import fit_climatology
 
 TRAINING = 54  # of 60 times; the last tenth validates
@@ -16,7 +16,7 @@ def test_statistics_are_those_of_the_training_period():
     statistics = random_model(source).statistics
     msl, tp = (source.fields[name][:TRAINING] for name in ("msl", "tp"))
     assert statistics.mean.tolist() == pytest.approx([msl.mean()])
-    assert statistics.deviation.tolist() == pytest.approx([msl.std()], rel=1e-5)
+    assert statistics.std.tolist() == pytest.approx([msl.std()], rel=1e-5)
     assert statistics.scale[:, 0].tolist() == pytest.approx([(msl[n:] - msl[:-n]).std() for n in (1, 2, 4)], rel=1e-5)
     daily = tp[1:-3] + tp[2:-2] + tp[3:-1] + tp[4:]
     assert [statistics.shift[2, 1], statistics.scale[2, 1]] == pytest.approx([daily.mean(), daily.std()], rel=1e-5)
@@ -29,7 +29,7 @@ def test_only_training_data_changes_a_statistic(changed, same):
     for values in source.fields.values():
         values[changed] += 100
     after = vars(random_model(source, "model.anomalies=[2t]").statistics)
-    for name in ("mean", "deviation", "shift", "scale", "climatology"):
+    for name in ("mean", "std", "shift", "scale", "climatology"):
         assert torch.equal(before[name], after[name]) == same, name
 
 

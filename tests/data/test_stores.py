@@ -15,11 +15,11 @@ from data.samples import HOUR, T0, base_of, dataset, grib, hours, message, netcd
 from tcw_plugin.api.data import prepare
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data import preparing
-from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.memory import InMemory
 from tcw_plugin.data.opening import open_prepared, open_source
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.store import chunks
+from tcw_plugin.readers import chunks
+from tcw_plugin.readers.scan import scan
 
 ARRAYS = ("data", "dates", "latitudes", "longitudes", "mean", "stdev", "minimum", "maximum")
 
@@ -92,7 +92,7 @@ def test_appending_equals_one_run(tmp_path, first):
 KILLED = """
 import os, signal, sys
 from tcw_plugin.api.data import prepare
-from tcw_plugin.data.store import chunks
+from tcw_plugin.readers import chunks
 chunks._SMALLEST_CHUNK_BYTES = 2016
 source, store, append, mark = sys.argv[1:]
 def die(event, arguments):
@@ -156,7 +156,7 @@ def test_a_store_is_used_in_place_and_streams_when_large(tmp_path, cache, monkey
     assert isinstance(open_prepared([store]), InMemory)
     monkeypatch.setenv("TCW_MEMORY", "1kB")
     source = open_prepared([store])
-    assert isinstance(source, Catalogue) and not cache.exists()
+    assert isinstance(source, IndexedSource) and not cache.exists()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda when: base_of(source, when, "2t"), hours(*range(20)))) == [*range(250, 270)]
 
@@ -221,7 +221,7 @@ def test_empty_dates_at_the_ends_are_reported(tmp_path, caplog):
 
 
 def test_a_store_is_read_without_zarr_s_copy_and_never_changes_a_field_that_is_held(simulated, tmp_path, monkeypatch):
-    monkeypatch.setattr("tcw_plugin.data.store.chunks._SMALLEST_CHUNK_BYTES", 1)
+    monkeypatch.setattr("tcw_plugin.readers.chunks._SMALLEST_CHUNK_BYTES", 1)
     store = prepare(simulated, tmp_path / "store.zarr")
     expected, series = zarr.open_group(store)["data"][:, 0, 0], scan([store])[0]
     monkeypatch.delattr(zarr.Array, "__getitem__")

@@ -7,7 +7,7 @@ from tiny import START, ArraySource, H, random_model, random_source
 
 from tcw_plugin import TcwError
 from tcw_plugin.forecasting.ensemble import Ensemble
-from tcw_plugin.forecasting.launch import Launch, require_inputs
+from tcw_plugin.forecasting.initial_conditions import InitialConditions, require_inputs
 from tcw_plugin.forecasting.plan import make_plan, regular_leads
 from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import parse_schedule
@@ -17,17 +17,17 @@ FIRST = START + 24 * H
 
 
 def plan_of(model, steps, lead, every):
-    return make_plan(parse_schedule(steps), regular_leads(lead * H, every * H), model.blueprint.timesteps)
+    return make_plan(parse_schedule(steps), regular_leads(lead * H, every * H), model.spec.timesteps)
 
 
 def forecast(model, source, steps, lead, every, ensemble=None, starts=(FIRST,)):
-    launch = Launch(model, source, dict.fromkeys(starts, 6 * H), ensemble)
-    return {each.lead // H: each for each in predict(model, launch, plan_of(model, steps, lead, every))}
+    initial = InitialConditions(model, source, dict.fromkeys(starts, 6 * H), ensemble)
+    return {each.lead // H: each for each in predict(model, initial, plan_of(model, steps, lead, every))}
 
 
 @torch.no_grad()
 def by_hand(model, source, hours):
-    history, outputs = Launch(model, source, {FIRST: 6 * H}).history(), []
+    history, outputs = InitialConditions(model, source, {FIRST: 6 * H}).history(), []
     for dt in hours:
         outputs.append(model(history, seconds([dt * H])))
         history = history.advanced(outputs[-1], seconds([dt * H]))
@@ -88,7 +88,7 @@ def test_a_long_rollout_holds_only_a_few_states(model, source, every):
 
     with model.register_forward_pre_hook(watch), pytest.MonkeyPatch.context() as patch:
         patch.setattr(History, "advanced", advanced)
-        for _ in predict(model, Launch(model, source, {FIRST: 6 * H}), plan_of(model, "blend", 1440, every)):
+        for _ in predict(model, InitialConditions(model, source, {FIRST: 6 * H}), plan_of(model, "blend", 1440, every)):
             pass
     assert len(made) >= 420 and max(alive) <= 12
 
@@ -151,7 +151,7 @@ def test_forcings_are_read_at_the_start_of_each_step_and_must_all_be_there():
     after = forecast(model, source, "6h", 12, 6)
     assert torch.equal(before[6].values, after[6].values) and not torch.equal(before[12].values, after[12].values)
     with pytest.raises(TcwError, match="lacks sst at 2020-01-16T00"):
-        require_inputs(model.blueprint, source, [START + 354 * H], plan_of(model, "6h", 12, 6))
+        require_inputs(model.spec, source, [START + 354 * H], plan_of(model, "6h", 12, 6))
 
 
 def test_an_accumulated_forcing_covers_the_interval_that_it_did_in_training():

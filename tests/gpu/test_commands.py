@@ -14,7 +14,7 @@ from training.jobs import STAGED, metrics, signal_at_step, write_config
 
 import tcw_plugin
 from tcw_plugin.forecasting.ensemble import Ensemble
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.plan import make_plan, regular_leads
 from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import Blend
@@ -54,7 +54,7 @@ def test_training_goes_through_every_stage_in_bf16(trained):
     losses = [row["loss"] for row in metrics(folder) if "loss" in row]
     assert len(losses) == 4
     assert np.isfinite(losses).all()
-    assert tcw_plugin.load(folder).card.stochastic
+    assert tcw_plugin.load(folder).metadata.stochastic
     assert torch.bfloat16 in outcome.matmul_dtypes
     assert outcome.peak_memory > 0
     assert not outcome.early_frees
@@ -157,9 +157,9 @@ def blended_members(device):
     source = random_source(("2t", "sst", "mx2t", "tp"))
     model = random_model(source, forcing=["sst"]).to(device)
     model.set_precision("float32")
-    launch = Launch(model, source, {START + 6 * H: 6 * H}, Ensemble(10, perturbation=0.5))
-    plan = make_plan(Blend(), regular_leads(24 * H, 12 * H), model.blueprint.timesteps)
-    return np.stack([each.values.numpy() for each in predict(model, launch, plan, to_host=True)])
+    initial = InitialConditions(model, source, {START + 6 * H: 6 * H}, Ensemble(10, perturbation=0.5))
+    plan = make_plan(Blend(), regular_leads(24 * H, 12 * H), model.spec.timesteps)
+    return np.stack([each.values.numpy() for each in predict(model, initial, plan, to_host=True)])
 
 
 def test_a_rollout_in_groups_waits_for_nothing(gpu):

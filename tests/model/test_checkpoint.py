@@ -109,7 +109,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("hours", [6, 24])
 def test_a_version_1_file_gives_its_known_forecast(path, hours):
-    model, card = load_checkpoint(assemble(path))
+    model, metadata = load_checkpoint(assemble(path))
     anomalies = np.random.RandomState(1).normal(size=(2, 1, 2, POINTS))
     state, previous = torch.tensor([[280], [101000]] + anomalies * [[2], [200]]).float()
     history = History(state, previous, seconds([timedelta(hours=6)]), seconds([datetime(2021, 3, 1, 6)]))
@@ -117,7 +117,7 @@ def test_a_version_1_file_gives_its_known_forecast(path, hours):
         temperature, pressure = model(history, seconds([timedelta(hours=hours)]))[0, :, [0, 29, 71]].tolist()
     assert temperature == pytest.approx(KNOWN[hours][0], abs=1e-3)
     assert pressure == pytest.approx(KNOWN[hours][1], abs=0.1)
-    assert card.updates == 7
+    assert metadata.updates == 7
 
 
 def test_today_s_writer_keeps_that_format(path, tmp_path):

@@ -12,7 +12,7 @@ from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
 from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.forecasting import compiling
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.plan import make_plan
 from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import Autoregressive
@@ -39,8 +39,8 @@ def model_and_source(grid):
 
 
 def increments(model, source):
-    launch = Launch(model, source, {START + 6 * H: 6 * H})
-    return next(predict(model, launch, PLAN)).values.cpu() - launch.history().state.cpu()
+    initial = InitialConditions(model, source, {START + 6 * H: 6 * H})
+    return next(predict(model, initial, PLAN)).values.cpu() - initial.history().state.cpu()
 
 
 def gradients(model, source, *settings, device="cpu"):

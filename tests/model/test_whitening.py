@@ -5,7 +5,7 @@ from tiny import CONFIG, START, H, random_source
 from training.jobs import train_on
 
 import tcw_plugin
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.history import seconds
 from tcw_plugin.model.whitening import WhitenedLinear
@@ -42,7 +42,7 @@ def test_a_checkpoint_carries_the_whitening_of_its_training_data(tmp_path):
     smooth = gaussian_filter(source.fields["msl"].reshape(-1, 19, 36), (0, 3, 3))
     source.fields["msl"] = 1e5 + 1e3 * smooth.reshape(len(smooth), -1)
     model = tcw_plugin.load(train_on(source, tmp_path, "model.embedding.whiten=true", config=CONFIG)).network
-    history = Launch(model, source, {START + 6 * H * index: 6 * H for index in range(1, 40)}).history()
+    history = InitialConditions(model, source, {START + 6 * H * index: 6 * H for index in range(1, 40)}).history()
     patches = model.embedding.patches.cut(model.normaliser.features(history, seconds([6 * H] * 39), None))
     state = patches.unflatten(-1, (4, -1))[..., 0].flatten(0, 1)
     whitened = state @ model.embedding.whitened.whitening.unflatten(0, (4, -1))[:, 0]

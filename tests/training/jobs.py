@@ -31,7 +31,7 @@ STAGED = {
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["tcw_plugin.api.training", "tcw_plugin.output.curves", "tcw_plugin.data.preparing", "torch._dynamo"]
+    ["tcw_plugin.api.training", "tcw_plugin.plotting.training", "tcw_plugin.data.preparing", "torch._dynamo"]
 )
 _PATIENCE = 600  # seconds; only a hang takes this long
 
@@ -123,14 +123,14 @@ def kill_while_writing(name, skip=0, whole=False):
     """Die as a write of this file is half done, or just after it is `whole`."""
     replace, seen = Path.replace, []
 
-    def interrupted(draft, path):
+    def interrupted(temporary, path):
         seen.append(Path(path).name)
         if seen.count(name) <= skip:
-            return replace(draft, path)
+            return replace(temporary, path)
         if whole:
-            replace(draft, path)
+            replace(temporary, path)
         else:
-            os.truncate(draft, draft.stat().st_size // 2)
+            os.truncate(temporary, temporary.stat().st_size // 2)
         return signal.raise_signal(signal.SIGKILL)
 
     Path.replace = interrupted
@@ -157,15 +157,15 @@ def clip_hard():
 
 def tell_starts():
     """Print each start that this process forecasts from, with its number of members."""
-    from tcw_plugin.forecasting.launch import Launch
+    from tcw_plugin.forecasting.initial_conditions import InitialConditions
 
-    begin = Launch.__init__
+    begin = InitialConditions.__init__
 
     def telling(self, *arguments):
         begin(self, *arguments)
         print(*(f"launched {start:%Y-%m-%dT%H} x{self.members}" for start in self.starts), sep="\n", flush=True)
 
-    Launch.__init__ = telling
+    InitialConditions.__init__ = telling
 
 
 def weights(run):

@@ -20,20 +20,20 @@ from tcw_plugin.training.fine_tuning import Parent
 def tuned(old, source, *settings):
     """A model for `source` as fine-tuning starts it from `old`, and the account of its weights."""
     parent, fresh = (
-        Parent(Path("parent"), old, SimpleNamespace(blueprint=old.blueprint)),
+        Parent(Path("parent"), old, SimpleNamespace(spec=old.spec)),
         random_model(source, *settings),
     )
-    model = Forecaster(fresh.blueprint, parent.merged(fresh.statistics, fresh.blueprint)).eval()
+    model = Forecaster(fresh.spec, parent.merged(fresh.statistics, fresh.spec)).eval()
     return model, parent.pass_weights_to(model)
 
 
 def forecast(model, source, dt=6 * H):
     def state(time):
-        return torch.from_numpy(source.read(time, names(model.blueprint.roles.prognostic)))[None]
+        return torch.from_numpy(source.read(time, names(model.spec.roles.prognostic)))[None]
 
     history = History(state(START + 6 * H), state(START), seconds([6 * H]), seconds([START + 6 * H]))
     with torch.no_grad():
-        return dict(zip(names(model.blueprint.roles.outputs), model(history, seconds([dt]))[0], strict=True))
+        return dict(zip(names(model.spec.roles.outputs), model(history, seconds([dt]))[0], strict=True))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_the_dates_of_every_ancestor_count_as_training_dates(simulated, tmp_path
     config = tmp_path / "tune.yaml"
     config.write_text(yaml.safe_dump({"training": CONFIG["training"] | {"start_from": "first"}}))
     second = train(config, simulated, tmp_path / "second", dates((6, 10), "2020-01-20"))
-    assert load_checkpoint(second)[1].blueprint.options == load_checkpoint(first)[1].blueprint.options
+    assert load_checkpoint(second)[1].spec.options == load_checkpoint(first)[1].spec.options
     scratch = train(CONFIG, simulated, tmp_path / "scratch", dates((6, 10), "2020-01-20"))
     assert metrics(second)[-1]["rmse/2t/6h"] < 0.9 * metrics(scratch)[-1]["rmse/2t/6h"]
     assert "head.linear.weight: kept\n" in (second / "fine-tuning.txt").read_text()

@@ -65,7 +65,7 @@ def test_the_spread_is_widened_when_new_weather_is_wilder_than_the_training_peri
     settings = "training.timesteps=24h", "training.stages=[{members: 2, share: 0.7}]", "training.validation_leads=[24h]"
     model = trained(wilder, tmp_path, *settings, "data.train=[2020-01, 2020-02]")
     (row,) = tcw_plugin.evaluate(model, wilder, leads="24h", members=8)["scores"]
-    assert model.card.noise_scale > 1.2 and row["spread_skill"]["model"] == pytest.approx(1, abs=0.2)
+    assert model.metadata.noise_scale > 1.2 and row["spread_skill"]["model"] == pytest.approx(1, abs=0.2)
 
 
 def test_flow_members_keep_the_small_scales_that_the_mean_loses(tmp_path):

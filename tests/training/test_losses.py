@@ -6,15 +6,15 @@ import torch
 
 from tcw_plugin import TcwError
 from tcw_plugin.data.roles import Roles
-from tcw_plugin.data.variables import variable
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.training.losses import LOSSES, Outcome, variable_weights
+from tcw_plugin.variables.table import variable
 
 GLOBE = Grid.global_regular(5)
 REGION = Grid.regular(np.arange(30, 62), np.arange(-10, 22))
 
 
-def blueprint(grid, *names):
+def spec(grid, *names):
     return SimpleNamespace(grid=grid, roles=Roles(tuple(map(variable, names or ["msl"]))))
 
 
@@ -22,7 +22,7 @@ def loss(name, grid, forecast, truth, *names):
     """`forecast` is (member, variable, point) and `truth` (variable, point)."""
     forecast, truth = torch.tensor(np.array(forecast)).float()[None], torch.as_tensor(truth).float()[None, None]
     outcome = Outcome(forecast, truth, torch.ones(1, 1, truth.shape[2], 1), truth.isnan(), truth)
-    return LOSSES[name](blueprint(grid, *names))(outcome).sum()
+    return LOSSES[name](spec(grid, *names))(outcome).sum()
 
 
 def test_errors_count_by_area_and_not_where_the_truth_is_missing():
@@ -102,11 +102,11 @@ def test_the_gradient_loss_minds_seams_and_not_an_offset_or_a_hole(grid):
 
 def test_the_geostrophic_loss_says_what_it_needs():
     with pytest.raises(TcwError, match="needs z, u and v"):
-        LOSSES["geostrophic"](blueprint(GLOBE, "z_500", "u_850", "v_850"))
+        LOSSES["geostrophic"](spec(GLOBE, "z_500", "u_850", "v_850"))
 
 
 def test_levels_count_by_pressure_times_the_chosen_weights():
-    model = blueprint(GLOBE, "2t", "t_250", "t_750", "z_500")
+    model = spec(GLOBE, "2t", "t_250", "t_750", "z_500")
     assert variable_weights(model, {"t": 2, "z_500": 5}).tolist() == pytest.approx([0.1, 0.1, 0.3, 0.5])
     with pytest.raises(TcwError, match="Did you mean 'z_500'"):
         variable_weights(model, {"z_50": 1})

@@ -91,7 +91,7 @@ def test_one_network_of_several_is_tuned_to_an_ensemble_in_its_parents_design(tm
     with pytest.raises(TcwError, match=r"Set model\.networks to 1"):
         train_on(random_source(), tmp_path / "child", config=config)
     child = train_on(random_source(), tmp_path / "child", "model.networks=1", config=config)
-    ours, theirs = (load_checkpoint(run)[1].blueprint.options.model_dump() for run in (child, parent))
+    ours, theirs = (load_checkpoint(run)[1].spec.options.model_dump() for run in (child, parent))
     assert ours == theirs | {"networks": 1}
 
 

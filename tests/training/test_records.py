@@ -8,7 +8,7 @@ from training.jobs import metrics, record, signal_at_step, train_on
 
 from tcw_plugin import TcwError
 from tcw_plugin.config.reading import read_config
-from tcw_plugin.output.curves import curves_figure
+from tcw_plugin.plotting.training import curves_figure
 from tcw_plugin.training.metrics import Metrics
 
 

@@ -20,7 +20,7 @@ from training.jobs import (
 )
 
 from tcw_plugin import TcwError, train
-from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.demo.writing import write_simulation
 from tcw_plugin.training.run_folder import RunFolder
 
 # With dropout and random symmetries, which draw from torch's own generator.

@@ -3,11 +3,11 @@ import pytest
 from tiny import START, H, random_model, random_source
 
 from tcw_plugin.base.times import Period
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import parse_schedule
 from tcw_plugin.verification.blending import best_weights, cautious_weights, fit_schedule
-from tcw_plugin.verification.cases import Truth
+from tcw_plugin.verification.pairs import Truth
 
 
 def test_independent_errors_are_weighted_by_their_inverse_variance():
@@ -30,15 +30,15 @@ def test_a_gain_is_trusted_only_if_it_holds_across_the_period():
 def test_the_fit_finds_the_blend_that_made_the_truth():
     source = random_source()
     model, starts = random_model(source), [START + 48 * H * index for index in range(1, 6)]
-    plan = {24 * H: parse_schedule("0.7*6h+0.3*24h").mix(24 * H, model.blueprint.timesteps)}
-    (made,) = predict(model, Launch(model, source, dict.fromkeys(starts, 6 * H)), plan)
+    plan = {24 * H: parse_schedule("0.7*6h+0.3*24h").mix(24 * H, model.spec.timesteps)}
+    (made,) = predict(model, InitialConditions(model, source, dict.fromkeys(starts, 6 * H)), plan)
     noise = np.random.default_rng(0).normal(0, 0.01, made.values.shape)
     for row, name in enumerate(("2t", "msl")):
         source.fields[name][[source.index[start + 24 * H] for start in starts]] = (made.values.numpy() + noise)[
             :, 0, row
         ]
 
-    truth = Truth(source, model.blueprint.roles.prognostic, Period())
+    truth = Truth(source, model.spec.roles.prognostic, Period())
     blend, single = fit_schedule(model, truth, starts, list(map(parse_schedule, ("24h", "12h", "6h"))), [24 * H])
-    assert blend.mix(24 * H, model.blueprint.timesteps) == pytest.approx(plan[24 * H], abs=0.02)
+    assert blend.mix(24 * H, model.spec.timesteps) == pytest.approx(plan[24 * H], abs=0.02)
     assert str(single) == "6h"  # one trunk for every lead

@@ -15,8 +15,8 @@ def every_six_hours(days):
 
 def margin_of_the_mean(starts, values, lead=6 * H):
     blocks = Blocks.covering(starts)
-    terms = torch.stack([values, torch.ones_like(values)], -1)
-    sums = terms.new_zeros(blocks.count, *terms.shape[1:]).index_add(0, blocks.of(starts), terms)
+    statistics = torch.stack([values, torch.ones_like(values)], -1)
+    sums = statistics.new_zeros(blocks.count, *statistics.shape[1:]).index_add(0, blocks.of(starts), statistics)
     return blocks.margin(lambda total: total[..., 0] / total[..., 1], sums, sums[..., 1], lead)
 
 

@@ -6,8 +6,8 @@ import torch
 from tiny import START, ArraySource, H
 
 from tcw_plugin.base.stopping import StoppedError, stoppable
-from tcw_plugin.data.variables import variable
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.variables.table import variable
 from tcw_plugin.verification import climatology
 from tcw_plugin.verification.baseline import Climatology
 

@@ -12,7 +12,7 @@ from tiny import CONFIG, tcw
 
 from tcw_plugin import TcwError, evaluate, load, train
 from tcw_plugin.data.opening import open_source
-from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.demo.writing import write_simulation
 
 
 def row_of(entry, variable="2t", lead="24h"):
@@ -26,13 +26,13 @@ def values_of(entry, *keys):
 @pytest.fixture(scope="module")
 def starts(run):
     """All that have a previous state and a truth at 24 h within the validation period."""
-    first, last = load(run).card.provenance.validation_period
+    first, last = load(run).metadata.provenance.validation_period
     return [first + timedelta(hours=6 * n) for n in range(1, (last - first) // timedelta(hours=6) - 3)]
 
 
 def test_an_ensembles_scores_are_those_of_the_forecast_that_a_user_gets(run, simulated, starts):
     forecast = load(run).stream(simulated, "24h", date=starts, every="24h", members=3, seed=5)
-    row = [each.name for each in forecast.outline.variables].index("2t")
+    row = [each.name for each in forecast.spec.variables].index("2t")
     members = [frame.values[:, row] for frame in forecast.frames if frame.lead]
     source = open_source([simulated])
     truth = [source.read(start + timedelta(days=1), ["2t"])[0] for start in starts]
@@ -63,7 +63,7 @@ def test_a_written_forecast_scores_like_its_run_on_the_starts_that_they_share(ru
     (file,) = load(run).stream(simulated, "24h", date=starts[:2], every="12h").write(tmp_path / "forecast.grib")
     result = evaluate(run, simulated, compare=file)
     assert (result["starts"], {row["lead"] for row in result["scores"]}) == (2, {"12h", "24h"})
-    alone = evaluate(file, simulated, climatology="/".join(map(str, load(run).card.provenance.training_period)))
+    alone = evaluate(file, simulated, climatology="/".join(map(str, load(run).metadata.provenance.training_period)))
     for other in (*result["compared"], alone):
         other["scores"].sort(key=lambda row: [each["variable"] for each in result["scores"]].index(row["variable"]))
         np.testing.assert_allclose(values_of(other, "rmse", "acc"), values_of(result, "rmse", "acc"), 1e-3, 1e-4)

@@ -5,11 +5,11 @@ import pytest
 import torch
 from tiny import START, H
 
-from tcw_plugin.output.plots.styles import Style
-from tcw_plugin.output.report.curves import spectrum_charts
-from tcw_plugin.output.report.scorecards import error_cell
-from tcw_plugin.verification.cases import Case
+from tcw_plugin.plotting.report.curves import spectrum_charts
+from tcw_plugin.plotting.report.scorecards import error_cell
+from tcw_plugin.plotting.styles import Style
 from tcw_plugin.verification.examples import Examples
+from tcw_plugin.verification.pairs import Pair
 
 
 def test_an_ensemble_drawn_from_the_climate_is_not_shaded_as_skilful():
@@ -41,6 +41,6 @@ def test_the_maps_pass_over_the_first_start_unless_it_is_the_only_one():
     starts, field = [START + 6 * H * n for n in range(3)], torch.zeros(1, 1, 4)
     examples, shown = Examples(["msl"], [24 * H], starts[0]), []
     for start in starts:
-        examples.add(Case([start], 24 * H, field[None], field, field, field))
+        examples.add(Pair([start], 24 * H, field[None], field, field, field))
         shown.append(examples.found["msl"][24 * H].start)
     assert shown == [starts[0], starts[1], starts[1]]

@@ -26,17 +26,17 @@ def export(run: str | Path, out: str | Path, overwrite: bool = False) -> Path:
         raise TcwError(f"{out} cannot be an Anemoi checkpoint. Give --out a file name that ends in .ckpt.")
     refuse_existing(out, overwrite)
     model = load(run, "cpu")
-    grid = model.blueprint.grid
-    with atomic_output(out, overwrite) as draft:
-        with draft.open("wb") as file:
+    grid = model.spec.grid
+    with atomic_output(out, overwrite) as temporary:
+        with temporary.open("wb") as file:
             torch.save(Shell(), file)
-        with ZipFile(draft, "a") as archive:
+        with ZipFile(temporary, "a") as archive:
             arrays = {}
             for name, values in (("latitudes", grid.latitudes), ("longitudes", grid.longitudes)):
                 path = f"{_ROOT}/anemoi-metadata/{DATASET}/{name}.numpy"
                 archive.writestr(path, values.astype(np.float64).tobytes())
                 arrays[name] = {"path": path, "shape": values.shape, "dtype": "float64"}
-            metadata = anemoi_metadata(model.card) | {"supporting_arrays_paths": {DATASET: arrays}}
+            metadata = anemoi_metadata(model.metadata) | {"supporting_arrays_paths": {DATASET: arrays}}
             archive.writestr(f"{_ROOT}/anemoi-metadata/anemoi.json", json.dumps(metadata))
             archive.write(model.path, _WEIGHTS)
     return out

@@ -12,8 +12,8 @@ from earthkit.data import from_source
 from tcw_plugin.anemoi.states import State, points_of, same_points
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import HOUR, format_duration
-from tcw_plugin.data.variables import Variable, is_known
-from tcw_plugin.output.grib.headers import SIMULATED_PROCESS
+from tcw_plugin.variables.table import Variable, is_known
+from tcw_plugin.writers.grib.headers import SIMULATED_PROCESS
 
 _TEMPLATES = "_grib_templates_for_output"  # where a state keeps its GRIB fields, by name
 _ECMWF = 98

@@ -5,16 +5,16 @@ from typing import Any
 
 from tcw_plugin.base.times import format_duration
 from tcw_plugin.data.roles import names
-from tcw_plugin.data.vocabulary import grid_request, variable_metadata
-from tcw_plugin.model.checkpoint import Card
+from tcw_plugin.model.checkpoint import CheckpointMetadata
+from tcw_plugin.variables.anemoi import grid_request, variable_metadata
 
 DATASET = "data"
 
 
-def anemoi_metadata(card: Card) -> dict[str, Any]:
+def anemoi_metadata(metadata: CheckpointMetadata) -> dict[str, Any]:
     """Static fields and the sun's forcings are not listed: the model carries or computes them."""
-    blueprint, roles = card.blueprint, card.blueprint.roles
-    shortest = format_duration(blueprint.timesteps[0])
+    spec, roles = metadata.spec, metadata.spec.roles
+    shortest = format_duration(spec.timesteps[0])
     prognostic = list(range(len(roles.prognostic)))
     inputs, outputs = (
         {name: index for index, name in enumerate(names(group))} for group in (roles.inputs, roles.outputs)
@@ -23,7 +23,7 @@ def anemoi_metadata(card: Card) -> dict[str, Any]:
         "variables": names(roles.varying),
         # With no `period`: Anemoi would label the intervals of all steps with that one length.
         "variables_metadata": {each.name: variable_metadata(each) for each in roles.varying},
-        "data_request": grid_request(blueprint.grid),
+        "data_request": grid_request(spec.grid),
     }
     indices = {"input": {"full": list(inputs.values()), "prognostic": prognostic}, "output": {"prognostic": prognostic}}
     inference = {
@@ -38,8 +38,8 @@ def anemoi_metadata(card: Card) -> dict[str, Any]:
         "data_indices": {DATASET: {"model": indices}},
         "metadata_inference": {"task": "tcw", "dataset_names": [DATASET], DATASET: inference},
         "provenance_training": {
-            "python": card.provenance.versions.get("python", platform.python_version()),
-            "module_versions": card.provenance.versions,
+            "python": metadata.provenance.versions.get("python", platform.python_version()),
+            "module_versions": metadata.provenance.versions,
             "git_versions": {},
         },
     }

@@ -22,7 +22,7 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import ZERO, format_duration, format_time
 from tcw_plugin.data.roles import names
-from tcw_plugin.forecasting.launch import Launch, forced_leads
+from tcw_plugin.forecasting.initial_conditions import InitialConditions, forced_leads
 from tcw_plugin.forecasting.plan import Plan
 from tcw_plugin.forecasting.prediction import predict
 
@@ -33,11 +33,11 @@ class TcwRunner(Runner):
     def __init__(self, config: Any, steps: str | None, lag: str | None) -> None:
         refuse_conflicts(config)
         self.tcw = load_exported(Path(Checkpoint(config.checkpoint).path), config.device or get_available_device())
-        self._blueprint, self._steps = self.tcw.blueprint, steps
+        self._spec, self._steps = self.tcw.spec, steps
         self._every = duration(config.output_frequency)
         self._lag = duration(lag)
-        if self._lag and self._lag not in self._blueprint.timesteps:
-            trained = listing(map(format_duration, self._blueprint.timesteps), most=30)
+        if self._lag and self._lag not in self._spec.timesteps:
+            trained = listing(map(format_duration, self._spec.timesteps), most=30)
             raise TcwError(f"`lag` must be 0 or a trained step ({trained}), not {lag}.")
         super().__init__(config)
         self.allow_nans = True  # or GRIB gets no bitmap; the rollout refuses the NaNs that are faults
@@ -57,17 +57,17 @@ class TcwRunner(Runner):
         """The state at each lead after the start, with its points in the order of the input's."""
         initial, network = input_states[DATASET], self.tcw.network
         plan = self._plan(lead_time)
-        places = np.argsort(grid_order(initial, self._blueprint.grid))
+        places = np.argsort(grid_order(initial, self._spec.grid))
         states = self._initial_states(initial)
-        source = StateSource(self._blueprint, states, partial(self._forcings, initial))
-        launch = Launch(network, source, {max(states): max(states) - min(states)})
-        for prediction in predict(network, launch, plan, to_host=True):
+        source = StateSource(self._spec, states, partial(self._forcings, initial))
+        conditions = InitialConditions(network, source, {max(states): max(states) - min(states)})
+        for prediction in predict(network, conditions, plan, to_host=True):
             if prediction.lead:
-                yield {DATASET: output_state(initial, self._blueprint, prediction, places)}
+                yield {DATASET: output_state(initial, self._spec, prediction, places)}
 
     def create_output(self, dataset_name: str, metadata: Any) -> Any:
-        described, simulated = metadata.variables_metadata, self.tcw.card.provenance.simulated
-        for each in self._blueprint.roles.outputs:
+        described, simulated = metadata.variables_metadata, self.tcw.metadata.provenance.simulated
+        for each in self._spec.roles.outputs:
             self.typed_variables.setdefault(each.name, grib.OutputVariable(each, described[each.name], simulated))
         return super().create_output(dataset_name, metadata)
 
@@ -75,15 +75,15 @@ class TcwRunner(Runner):
         """Anemoi calls this on what it has read, before it opens any output."""
         self._check_fields(state, title)
         if title == "prognostics":
-            roles = self._blueprint.roles
-            grid_order(state, self._blueprint.grid)
+            roles = self._spec.roles
+            grid_order(state, self._spec.grid)
             grib.add_templates(state, roles.diagnostic)
             plan = self._plan(self.config.lead_time)
             # The Zarr output makes a row for each shortest step in this, and dates unused ones at the start.
-            self.lead_time = (len(plan) - 1) * self._blueprint.timesteps[0]
+            self.lead_time = (len(plan) - 1) * self._spec.timesteps[0]
             grib.require_writable(self.outputs[dataset], state, roles.outputs, plan)
             state[_PREVIOUS] = self._previous(state)
-            for lead in sorted(forced_leads(self._blueprint, plan)):
+            for lead in sorted(forced_leads(self._spec, plan)):
                 self._forcings(state, state["date"] + lead)
 
     def _check_fields(self, state: State, title: str) -> None:
@@ -95,7 +95,7 @@ class TcwRunner(Runner):
                 "Convert it with a pre-processor, or use `tcw forecast`, which converts units."
             ) from None
         grib.require_one_order(state)
-        grib.require_interval(state, self._blueprint.roles.forcing, self.tcw.card.provenance.frequency)
+        grib.require_interval(state, self._spec.roles.forcing, self.tcw.metadata.provenance.frequency)
 
     def _plan(self, lead_time: str | int | timedelta) -> Plan:
         return self.tcw.plan(duration(lead_time) or ZERO, self._every, self._steps)
@@ -115,7 +115,7 @@ class TcwRunner(Runner):
         """As in `tcw forecast`: the latest state that is a trained step earlier, if the input has one."""
         if self._lag == ZERO:
             return {}
-        for lag in [self._lag] if self._lag else self._blueprint.timesteps:
+        for lag in [self._lag] if self._lag else self._spec.timesteps:
             time = initial["date"] - lag
             if state := self._read(self.prognostics_inputs[DATASET], time, initial):
                 return {time: state}
@@ -127,7 +127,7 @@ class TcwRunner(Runner):
     def _forcings(self, initial: State, time: datetime) -> State:
         if state := self._read(self.dynamic_forcings_inputs[DATASET], time, initial):
             return state
-        forcing = listing(names(self._blueprint.roles.forcing))
+        forcing = listing(names(self._spec.roles.forcing))
         raise TcwError(f"The input lacks {forcing} at {format_time(time)}. Add the data, or shorten `lead_time`.")
 
     def _read(self, reader: Any, time: datetime, initial: State) -> State | None:

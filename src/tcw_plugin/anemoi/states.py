@@ -9,10 +9,10 @@ import numpy as np
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import ZERO, Times
 from tcw_plugin.data.roles import names
-from tcw_plugin.data.source import Source, Values
+from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.prediction import Prediction
-from tcw_plugin.grid.grid import TOLERANCE, Floats, Grid, Indices
-from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.grid.grid import TOLERANCE, Floats, Grid, Indices, Values
+from tcw_plugin.model.spec import ModelSpec
 
 # A date, flat `latitudes` and `longitudes`, and `fields`: by name, (point,) or (date, point) arrays.
 State = dict[str, Any]
@@ -47,11 +47,11 @@ class StateSource(Source):
     """The initial states that Anemoi has read, and the forcings that it reads on the way."""
 
     def __init__(
-        self, blueprint: Blueprint, states: dict[datetime, State], read_forcings: Callable[[datetime], State]
+        self, spec: ModelSpec, states: dict[datetime, State], read_forcings: Callable[[datetime], State]
     ) -> None:
-        self.grid, self.statics, self.frequency = blueprint.grid, frozenset(), blueprint.forcing_window
-        self.variables = {each.name: each for each in blueprint.roles.inputs}
-        self._prognostic = names(blueprint.roles.prognostic)
+        self.grid, self.statics, self.frequency = spec.grid, frozenset(), spec.forcing_window
+        self.variables = {each.name: each for each in spec.roles.inputs}
+        self._prognostic = names(spec.roles.prognostic)
         self._states, self._read_forcings = states, read_forcings
         self._order = grid_order(states[max(states)], self.grid)
 
@@ -65,9 +65,9 @@ class StateSource(Source):
         return np.stack([np.ravel(fields[name])[self._order] for name in names], out=self.room_for(names, out))
 
 
-def output_state(initial: State, blueprint: Blueprint, prediction: Prediction, places: Indices) -> State:
+def output_state(initial: State, spec: ModelSpec, prediction: Prediction, places: Indices) -> State:
     """The fields at one lead. `places` gives the grid point of each of the input's points."""
-    outputs, lead = blueprint.roles.outputs, prediction.lead
+    outputs, lead = spec.roles.outputs, prediction.lead
     values = prediction.values.numpy()[0, 0].take(places, axis=1)
     starts = {"sum": ZERO, "max": lead - prediction.window, "min": lead - prediction.window}
     return initial | {

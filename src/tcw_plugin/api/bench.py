@@ -12,30 +12,30 @@ import numpy as np
 import torch
 
 from tcw_plugin.api.inputs import Inputs, as_list
-from tcw_plugin.api.training import make_blueprint, open_dataset
+from tcw_plugin.api.training import make_model_spec, open_dataset
 from tcw_plugin.base.devices import out_of_memory_advice
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import ZERO, Times
 from tcw_plugin.config.reading import ConfigLike, read_config
 from tcw_plugin.config.schema import Config
 from tcw_plugin.data.roles import Roles, names
-from tcw_plugin.data.source import Source, Values
+from tcw_plugin.data.source import Source
 from tcw_plugin.data.statistics import Statistics
-from tcw_plugin.data.variables import variable
 from tcw_plugin.forecasting.compiling import compiled
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.paths import resolution
 from tcw_plugin.forecasting.plan import make_plan
 from tcw_plugin.forecasting.prediction import predict
 from tcw_plugin.forecasting.schedules import Autoregressive
-from tcw_plugin.grid.grid import Grid
-from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.grid.grid import Grid, Values
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.spec import ModelSpec
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.engine import running_fabric
 from tcw_plugin.training.memory import SMALLER, gibibytes_in_use
 from tcw_plugin.training.planning import plan_training
 from tcw_plugin.training.step import Stepper
+from tcw_plugin.variables.table import variable
 
 _CHOSEN = "precision", "compile", "accumulate", "recompute"
 
@@ -53,16 +53,16 @@ def bench(
     """Median times over `repeats` steps, after one to warm up. Without data, it uses random fields."""
     config = read_config(config, overrides)
     dataset = _random_dataset(config, shape) if data is None else open_dataset(config, as_list(data))
-    blueprint = make_blueprint(config, dataset)
-    model = Forecaster(blueprint, _rough_statistics(dataset, blueprint))
+    spec = make_model_spec(config, dataset)
+    model = Forecaster(spec, _rough_statistics(dataset, spec))
     with running_fabric(config.training, device) as fabric:
         where, options = fabric.device, config.training
         result = {
             "device": torch.cuda.get_device_name(where) if where.type == "cuda" else "CPU",
             "threads": torch.get_num_threads(),
             "data": "random fields in memory" if data is None else "the given data",
-            "grid": str(blueprint.grid),
-            "channels": len(blueprint.roles.outputs),
+            "grid": str(spec.grid),
+            "channels": len(spec.roles.outputs),
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
         }
         model.set_precision(options.precision)
@@ -74,7 +74,7 @@ def bench(
                 result["compiled_forecast_step_ms"] = _time_forecast(model, dataset, repeats)
         if training:
             model.cpu().train()
-            options, advice = plan_training(blueprint, dataset, options, where)
+            options, advice = plan_training(spec, dataset, options, where)
             result |= {f"training_{key}": getattr(options, key) for key in _CHOSEN}
             with out_of_memory_advice(advice):
                 result |= _time_training(Stepper(fabric, model, dataset, options), repeats)
@@ -82,9 +82,9 @@ def bench(
 
 
 def _time_forecast(model: Forecaster, dataset: Dataset, repeats: int) -> float:
-    timesteps = model.blueprint.timesteps
+    timesteps = model.spec.timesteps
     plan = make_plan(Autoregressive(), (timesteps[0] * step for step in range(1, repeats + 3)), timesteps)
-    steps = predict(model, Launch(model, dataset.source, {dataset.training.period.start: ZERO}), plan)
+    steps = predict(model, InitialConditions(model, dataset.source, {dataset.training.period.start: ZERO}), plan)
     return 1000 * median(_times(lambda: next(steps), repeats))  # each waits for its check that the state is finite
 
 
@@ -143,14 +143,14 @@ def _random_dataset(config: Config, shape: tuple[int, int] | None) -> Dataset:
     return Dataset.split(source, Roles.assign(source, data.diagnostic, data.forcing, data.static), None, None)
 
 
-def _rough_statistics(dataset: Dataset, blueprint: Blueprint) -> Statistics:
+def _rough_statistics(dataset: Dataset, spec: ModelSpec) -> Statistics:
     """From one state: speed does not depend on them, and true ones take a pass over the data."""
-    roles, steps = blueprint.roles, len(blueprint.timesteps)
+    roles, steps = spec.roles, len(spec.timesteps)
     state = torch.from_numpy(dataset.source.read(dataset.training.period.start, names(roles.varying))).nan_to_num()
-    inputs, deviation = [roles.varying.index(each) for each in roles.inputs], state.std(1) + 1e-6
+    inputs, std = [roles.varying.index(each) for each in roles.inputs], state.std(1) + 1e-6
     return replace(
-        Statistics.placeholder(roles, blueprint.grid.size, steps, len(blueprint.anomalies)),
+        Statistics.placeholder(roles, spec.grid.size, steps, len(spec.anomalies)),
         mean=state.mean(1)[inputs],
-        deviation=deviation[inputs],
-        scale=deviation[: len(roles.outputs)].repeat(steps, 1),
+        std=std[inputs],
+        scale=std[: len(roles.outputs)].repeat(steps, 1),
     )

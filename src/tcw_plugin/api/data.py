@@ -7,7 +7,7 @@ from typing import Any
 from tcw_plugin.api.inputs import Inputs, as_list, as_names
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import DurationLike, Period, TimeLike, parse_duration
-from tcw_plugin.data.selection import Selection
+from tcw_plugin.readers.selection import Selection
 
 
 def prepare(
@@ -43,8 +43,8 @@ def prepare(
 
 def inspect(data: Inputs) -> dict[str, Any]:
     """What the data hold and what would stop training; or, for a run, its model card."""
-    from tcw_plugin.api.card import is_run, model_card
     from tcw_plugin.data.inspection import inspect_data
+    from tcw_plugin.model.card import is_run, model_card
 
     inputs = as_list(data)
     if len(inputs) == 1 and isinstance(inputs[0], str | Path) and is_run(inputs[0]):

@@ -11,7 +11,7 @@ from tcw_plugin.api.plotting import plot
 from tcw_plugin.api.training import train
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log
-from tcw_plugin.output.simulated import write_simulation
+from tcw_plugin.demo.writing import write_simulation
 
 PICTURE_NAME = "forecast.png"
 
@@ -31,12 +31,12 @@ def demo(out: Path, overrides: tuple[str, ...] = ()) -> dict[str, Any]:
     if any(not entry.name.startswith(".") for entry in out.iterdir()):
         raise TcwError(f"{out} already exists, and is not empty. Delete it, or choose another --out.")
     # Out of sight until all is done, so that a demo that was stopped can be run again.
-    with TemporaryDirectory(".partial", ".", out) as draft:
-        folder = Path(draft)
+    with TemporaryDirectory(".partial", ".", out) as temporary:
+        folder = Path(temporary)
         log.info("Simulating %d days of a small atmosphere. None of this is real weather.", _DAYS)
         data = write_simulation(folder / "simulated.grib", _DAYS)
         model = load(train(_CONFIG, prepare(data, folder / "simulated.zarr"), folder / "run", overrides))
-        start, _ = model.card.provenance.validation_period
+        start, _ = model.metadata.provenance.validation_period
         (forecast,) = model.stream(data, "3d", date=start, every="6h").write(folder / "forecast.grib")
         scores = evaluate(model, data, folder, leads="6h,24h,72h")
         plot(forecast, folder / PICTURE_NAME, variable="2t", lead="48h", truth=[data])

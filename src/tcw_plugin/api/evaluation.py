@@ -6,26 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tcw_plugin.api.contest.anomalies import Reference, choose_reference, parse_period
-from tcw_plugin.api.contest.contender import Contender
-from tcw_plugin.api.contest.entering import Entry, enter
-from tcw_plugin.api.contest.rules import Request, Rules, set_rules
-from tcw_plugin.api.contest.runs import Run
 from tcw_plugin.api.forecasting import Model, load
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.base import ranks
 from tcw_plugin.base.devices import choose_device, choose_precision, out_of_memory_advice
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.files import refuse_unwritable, staged_outputs
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import DurationLike, Period, TimeLike, format_time
 from tcw_plugin.data.opening import source_opener
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.harmonics import PowerSpectrum
-from tcw_plugin.output.staging import refuse_unwritable, staged_outputs
+from tcw_plugin.verification.accumulator import Accumulator
 from tcw_plugin.verification.baseline import Climatology
-from tcw_plugin.verification.cases import paired
-from tcw_plugin.verification.tally import Tally
+from tcw_plugin.verification.comparison.anomalies import Reference, choose_reference, parse_period
+from tcw_plugin.verification.comparison.forecast_source import ForecastSource
+from tcw_plugin.verification.comparison.opening import Entry, open_forecasts
+from tcw_plugin.verification.comparison.runs import Run
+from tcw_plugin.verification.comparison.setup import EvaluationSetup, Request, set_up_evaluation
+from tcw_plugin.verification.pairs import paired
 
 SCORES_NAME, REPORT_NAME = "scores.json", "report.html"
 
@@ -72,63 +72,70 @@ def evaluate(
     where = choose_device(device or loaded)
     precision = choose_precision(where, precision)
     with out_of_memory_advice("Score fewer --members, or give --device cpu if it is the GPU that is too small."):
-        contenders = enter(entries, partial(load, device=where, precision=precision), open_data, steps, members, seed)
-        rules = set_rules(contenders, open_data, request)
-        reference = choose_reference(contenders, rules, climate, allow_training_period)
-        transform = PowerSpectrum(rules.truth.source.grid) if targets else None
+        forecasts = open_forecasts(
+            entries, partial(load, device=where, precision=precision), open_data, steps, members, seed
+        )
+        setup = set_up_evaluation(forecasts, open_data, request)
+        reference = choose_reference(forecasts, setup, climate, allow_training_period)
+        transform = PowerSpectrum(setup.truth.source.grid) if targets else None
         usual = reference.climatology.to(where)
-        tallies = [_tally(each, rules, usual, transform) for each in contenders]
-        result = _result(contenders, tallies, rules, reference, check_conditioning=bool(targets))
+        accumulators = [_accumulate(each, setup, usual, transform) for each in forecasts]
+        result = _result(forecasts, accumulators, setup, reference, check_conditioning=bool(targets))
     for note in result["notes"]:
         log.info("%s", note)
     if targets and ranks.is_first():
-        from tcw_plugin.output.report.page import report_page  # which loads matplotlib
+        from tcw_plugin.plotting.report.page import report_page  # which loads matplotlib
 
-        page = report_page(result, rules.truth, tallies[0].examples)
-        with staged_outputs(targets, overwrite) as drafts:
-            drafts[targets[0]].write_text(json.dumps(result, allow_nan=False) + "\n", "utf-8")
-            drafts[targets[1]].write_text(page, "utf-8")
+        page = report_page(result, setup.truth, accumulators[0].examples)
+        with staged_outputs(targets, overwrite) as temporaries:
+            temporaries[targets[0]].write_text(json.dumps(result, allow_nan=False) + "\n", "utf-8")
+            temporaries[targets[1]].write_text(page, "utf-8")
     return result
 
 
-def _tally(contender: Contender, rules: Rules, climatology: Climatology, transform: PowerSpectrum | None) -> Tally:
-    tally = Tally(rules.truth, rules.starts, rules.leads, contender.members, transform)
-    starts = ranks.share(rules.starts)
-    predictions = contender.predictions(rules.truth, starts, rules.leads)
+def _accumulate(
+    forecast: ForecastSource, setup: EvaluationSetup, climatology: Climatology, transform: PowerSpectrum | None
+) -> Accumulator:
+    accumulator = Accumulator(setup.truth, setup.starts, setup.leads, forecast.members, transform)
+    starts = ranks.share(setup.starts)
+    predictions = forecast.predictions(setup.truth, starts, setup.leads)
     with progress_bar() as bar:
-        task = bar.add_task(f"Scoring {contender.name}", total=len(starts) * len(rules.leads))
-        for case in paired(predictions, rules.truth, climatology, contender.members or 1):
-            tally.add(case)
-            bar.advance(task, len(case.starts))
-    for sums in tally.sums:
+        task = bar.add_task(f"Scoring {forecast.name}", total=len(starts) * len(setup.leads))
+        for pair in paired(predictions, setup.truth, climatology, forecast.members or 1):
+            accumulator.add(pair)
+            bar.advance(task, len(pair.starts))
+    for sums in accumulator.sums:
         sums.copy_(ranks.total(sums))
-    if not tally.scores.counts.any():
-        raise TcwError(
-            f"No field of {contender.name} has data to be scored against. Check the data with `tcw inspect`."
-        )
-    return tally
+    if not accumulator.scores.counts.any():
+        raise TcwError(f"No field of {forecast.name} has data to be scored against. Check the data with `tcw inspect`.")
+    return accumulator
 
 
 def _result(
-    contenders: Sequence[Contender],
-    tallies: Sequence[Tally],
-    rules: Rules,
+    forecasts: Sequence[ForecastSource],
+    accumulators: Sequence[Accumulator],
+    setup: EvaluationSetup,
     reference: Reference,
     check_conditioning: bool,
 ) -> dict[str, Any]:
-    notes, entries = [*rules.notes, *reference.notes], []
-    for each, tally in zip(contenders, tallies, strict=True):
-        entry = {"name": each.name, "schedule": each.schedule, "members": each.members, **tally.summary(tallies[0])}
+    notes, entries = [*setup.notes, *reference.notes], []
+    for each, accumulator in zip(forecasts, accumulators, strict=True):
+        entry = {
+            "name": each.name,
+            "schedule": each.schedule,
+            "members": each.members,
+            **accumulator.summary(accumulators[0]),
+        }
         if check_conditioning and isinstance(each, Run):
-            check = entry["conditioning"] = each.conditioning(rules.starts[-1])
+            check = entry["conditioning"] = each.conditioning(setup.starts[-1])
             notes += [f"{each.name}: {check['verdict']}"] if check["ignores_dt"] else []
         entries.append(entry)
     return {
-        "simulated": rules.truth.source.simulated or any(each.simulated for each in contenders),
-        "first_start": format_time(rules.starts[0]),
-        "last_start": format_time(rules.starts[-1]),
-        "starts": len(rules.starts),
-        "grid": str(rules.truth.source.grid),
+        "simulated": setup.truth.source.simulated or any(each.simulated for each in forecasts),
+        "first_start": format_time(setup.starts[0]),
+        "last_start": format_time(setup.starts[-1]),
+        "starts": len(setup.starts),
+        "grid": str(setup.truth.source.grid),
         "climatology": reference.cycles,
         "climatology_origin": reference.origin,
         "notes": notes,

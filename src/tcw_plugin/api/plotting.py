@@ -12,9 +12,9 @@ from tcw_plugin.base.files import atomic_output
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import DurationLike, TimeLike, format_time, parse_duration, parse_time
 from tcw_plugin.data.opening import Input, Selection, open_source
-from tcw_plugin.data.source import Values
-from tcw_plugin.output.stored.evolution import Evolution
-from tcw_plugin.output.stored.opening import stored_fields
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.verification.stored.evolution import Evolution
+from tcw_plugin.verification.stored.opening import stored_fields
 
 
 def plot(
@@ -33,9 +33,9 @@ def plot(
 
     `point` is (latitude, longitude). `truth` adds the analyses, and to a map the error as well.
     """
-    from tcw_plugin.output.plots.maps import maps
-    from tcw_plugin.output.plots.meteogram import meteogram
-    from tcw_plugin.output.plots.saving import plain_style, save_gif, save_png
+    from tcw_plugin.plotting.maps import maps
+    from tcw_plugin.plotting.meteogram import meteogram
+    from tcw_plugin.plotting.saving import plain_style, save_gif, save_png
 
     path = Path(out).expanduser()
     suffix = path.suffix.lower()
@@ -46,7 +46,7 @@ def plot(
     last = None if lead is None else parse_duration(lead)
     start = None if date is None else parse_time(date)
 
-    with atomic_output(path, overwrite) as draft, plain_style():
+    with atomic_output(path, overwrite) as temporary, plain_style():
         forecast = Evolution(stored_fields(file), variable, start, member)
         leads = forecast.leads_up_to(last)
         if last is not None and suffix == ".png" and not point:
@@ -56,13 +56,13 @@ def plot(
         if point:
             place = forecast.grid.nearest_point(*point)
             observed = {each: read_truth(each)[place] for each in verified} if read_truth else {}
-            save_png(meteogram(forecast, leads, place, observed), draft)
+            save_png(meteogram(forecast, leads, place, observed), temporary)
         elif suffix == ".png":
-            save_png(next(maps(forecast, verified[-1:], read_truth)), draft)
+            save_png(next(maps(forecast, verified[-1:], read_truth)), temporary)
         else:
             with progress_bar() as bar:
                 figures = maps(forecast, verified, read_truth)
-                save_gif(bar.track(figures, len(verified), description="Drawing"), draft)
+                save_gif(bar.track(figures, len(verified), description="Drawing"), temporary)
     return path
 
 

@@ -28,7 +28,7 @@ def describe(config: Config, dataset: Dataset, inputs: Sequence[Input], parent: 
     # Checkpoints get passed around, and URLs and requests can hold keys, so only local paths are recorded.
     local = [each for each in inputs if isinstance(each, str | Path) and "://" not in str(each)]
     resolved["data"]["paths"] = [str(Path(each).absolute()) for each in local]
-    inherited = parent.card.provenance.trained_periods if parent else []
+    inherited = parent.metadata.provenance.trained_periods if parent else []
     if seen := [period for period in inherited if period.overlaps(dataset.validation.period)]:
         log.warning(
             "The validation period overlaps what the model to be fine-tuned was trained on (%s), which flatters "
@@ -61,7 +61,7 @@ class Reporter:
         write_metrics(folder.metrics, rows)
         track(self._trackers, folder.path, self._provenance.config, rows, finished)
         if finished or time.monotonic() - self._drawn > _REDRAW_SECONDS:
-            from tcw_plugin.output.curves import draw_curves
+            from tcw_plugin.plotting.training import draw_curves
 
             draw_curves(rows, folder.curves, folder.path.resolve().name + " (simulated)" * self._provenance.simulated)
             self._drawn = time.monotonic()

@@ -19,11 +19,10 @@ from tcw_plugin.data.climatology import spans_a_year
 from tcw_plugin.data.opening import Input, Selection, open_prepared
 from tcw_plugin.data.roles import Roles, names
 from tcw_plugin.data.statistics import Statistics
-from tcw_plugin.model.blueprint import Blueprint
-from tcw_plugin.model.checkpoint import Card, load_checkpoint, save_checkpoint
+from tcw_plugin.model.checkpoint import CheckpointMetadata, load_checkpoint, save_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.spec import ModelSpec
 from tcw_plugin.training.budget import Budget
-from tcw_plugin.training.calibration import calibrate
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.defaults import Defaults
 from tcw_plugin.training.engine import running_fabric
@@ -35,6 +34,7 @@ from tcw_plugin.training.run_folder import RunFolder
 from tcw_plugin.training.step import Stepper
 from tcw_plugin.training.trackers import require_trackers
 from tcw_plugin.training.validation import Validator
+from tcw_plugin.training.whitening import calibrate
 
 
 def train(
@@ -57,32 +57,34 @@ def train(
         ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
         budget = Budget(config.training.max_time)
         dataset = _open_in_turn(config, inputs, budget)
-        blueprint = make_blueprint(config, dataset, parent)
-        options, advice = plan_training(blueprint, dataset, config.training, fabric.device, folder.path)
-        card = Card(blueprint=blueprint, provenance=ranks.on_first(lambda: describe(config, dataset, inputs, parent)))
-        ranks.on_first(lambda: folder.begin(card.provenance))
+        spec = make_model_spec(config, dataset, parent)
+        options, advice = plan_training(spec, dataset, config.training, fabric.device, folder.path)
+        metadata = CheckpointMetadata(
+            spec=spec, provenance=ranks.on_first(lambda: describe(config, dataset, inputs, parent))
+        )
+        ranks.on_first(lambda: folder.begin(metadata.provenance))
         with out_of_memory_advice("Give the job more memory, or hold less data in it with TCW_MEMORY=0."):
-            statistics, climatology = prepare(dataset, card, folder)
-            model = _first_model(config, blueprint, dataset, statistics, parent, folder)
+            statistics, climatology = prepare(dataset, metadata, folder)
+            model = _first_model(config, spec, dataset, statistics, parent, folder)
             _announce(model, dataset)
             validator = Validator(dataset, climatology, options)
             validator.check(model)
         defaults = Defaults(validator, config.forecast.steps, config.forecast.candidates, config.forecast.horizon)
-        reporter = Reporter(folder, card.provenance, options)
+        reporter = Reporter(folder, metadata.provenance, options)
 
         def seconds_for_steps(timed: Forecaster) -> float:
             return budget.for_steps(validator.seconds(timed), defaults.seconds(timed))
 
         with out_of_memory_advice(advice):
             stepper = Stepper(fabric, model, dataset, options)
-            Trainer(stepper, validator, card, folder, reporter, seconds_for_steps).fit()
+            Trainer(stepper, validator, metadata, folder, reporter, seconds_for_steps).fit()
             ranks.on_first(lambda: reporter(stepper.state.metrics.rows, finished=True))
-            best, card = load_checkpoint(folder.checkpoint)
+            best, metadata = load_checkpoint(folder.checkpoint)
             best.to(fabric.device).set_precision(stepper.forecast_precision)
-            card = defaults.fit(best, card, budget.share_of_defaults(lambda: defaults.seconds(best)))
+            metadata = defaults.fit(best, metadata, budget.share_of_defaults(lambda: defaults.seconds(best)))
         with stop_requests():  # by now it is quicker to finish than to stop
-            ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, card))
-            ranks.on_first(lambda: folder.finish(card.provenance))
+            ranks.on_first(lambda: save_checkpoint(folder.checkpoint, best, metadata))
+            ranks.on_first(lambda: folder.finish(metadata.provenance))
     return folder.path
 
 
@@ -98,15 +100,15 @@ def open_dataset(config: Config, inputs: Sequence[Input], once_stored: Callable[
     return dataset
 
 
-def make_blueprint(config: Config, dataset: Dataset, parent: Parent | None = None) -> Blueprint:
+def make_model_spec(config: Config, dataset: Dataset, parent: Parent | None = None) -> ModelSpec:
     if strays := set(config.model.anomalies) - set(names(dataset.roles.prognostic)):
         raise TcwError(f"model.anomalies names {listing(sorted(strays))}, which the model does not carry forward.")
     for choice in config.model.choices.values():
         choice.check_grid(dataset.source.grid)
     day_of_year = config.model.day_of_year
-    if day_of_year is None and parent and parent.card.blueprint.day_of_year:
+    if day_of_year is None and parent and parent.metadata.spec.day_of_year:
         day_of_year = True
-    return Blueprint(
+    return ModelSpec(
         options=config.model,
         grid=dataset.source.grid,
         roles=dataset.roles,
@@ -119,7 +121,7 @@ def make_blueprint(config: Config, dataset: Dataset, parent: Parent | None = Non
 
 def _inheriting(config: Config, parent: Parent) -> Config:
     """With the parent's design, unless the config has one. A number of networks alone is no design."""
-    inherited = parent.card.blueprint.options
+    inherited = parent.metadata.spec.options
     if config.model.model_fields_set == {"networks"}:
         inherited = inherited.model_copy(update={"networks": config.model.networks})
     elif "model" in config.model_fields_set:
@@ -136,14 +138,14 @@ def _open_in_turn(config: Config, inputs: Sequence[Input], budget: Budget) -> Da
 
 def _first_model(
     config: Config,
-    blueprint: Blueprint,
+    spec: ModelSpec,
     dataset: Dataset,
     statistics: Statistics,
     parent: Parent | None,
     folder: RunFolder,
 ) -> Forecaster:
     torch.manual_seed(config.training.seed)
-    model = Forecaster(blueprint, parent.merged(statistics, blueprint) if parent else statistics)
+    model = Forecaster(spec, parent.merged(statistics, spec) if parent else statistics)
     calibrate(model, dataset)
     if parent:
         account = parent.pass_weights_to(model)

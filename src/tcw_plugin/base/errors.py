@@ -10,6 +10,10 @@ class TcwError(Exception):
     exit_status = 1
 
 
+class AbsentFieldError(TcwError):
+    """The input has no values for a variable at a time."""
+
+
 class OutOfMemoryError(TcwError):
     """The job is too large for this machine. It is no fault of the input, though it may come while that is read."""
 

@@ -1,12 +1,14 @@
 """Outputs that appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.stopping import uninterrupted
 
 
 def refuse_existing(path: Path, overwrite: bool = False) -> None:
@@ -36,14 +38,47 @@ def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
             parent_folders(path),
             TemporaryDirectory(".partial", f".{path.name}.", path.parent, ignore_cleanup_errors=True) as scratch,
         ):
-            draft = Path(scratch, "partial")
-            yield draft
+            temporary = Path(scratch, "partial")
+            yield temporary
             refuse_existing(path, overwrite)
-            if draft.is_file():
-                with draft.open("r+b") as file:
+            if temporary.is_file():
+                with temporary.open("r+b") as file:
                     os.fsync(file.fileno())
-            elif draft.is_dir() and path.is_dir():
+            elif temporary.is_dir() and path.is_dir():
                 path.rename(Path(scratch, "replaced"))
-            draft.replace(path)
+            temporary.replace(path)
     except OSError as error:
         raise TcwError(f"Could not write {path}: {error.strerror or error}.") from error
+
+
+def refuse_unwritable(paths: Sequence[Path], overwrite: bool) -> None:
+    """For use before the work, which may be long."""
+    for path in paths:
+        refuse_existing(path, overwrite)
+        folder = next(filter(os.path.lexists, path.parents))
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise TcwError(f"Could not write {path}: {folder} is not a writable folder. Choose another --out.")
+
+
+@contextmanager
+def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path, Path]]:
+    """Yield a hidden draft name for each path. All drafts share one folder, so a kill leaves only that."""
+    refuse_unwritable(paths, overwrite)
+    first, *others = paths
+    with ExitStack() as last, ExitStack() as renames:
+        first_temporary = renames.enter_context(atomic_output(first, overwrite))
+        temporaries = {path: first_temporary.with_name(f"partial-{n}") for n, path in enumerate(others)}
+        yield {first: first_temporary, **temporaries}
+        # Whatever is slow or may fail comes before any file shows, or replaces an earlier one.
+        flush([first_temporary, *temporaries.values()])
+        for path, temporary in temporaries.items():
+            shutil.move(temporary, renames.enter_context(atomic_output(path, overwrite)))
+        refuse_existing(first, overwrite)
+        last.enter_context(uninterrupted())
+
+
+def flush(temporaries: Sequence[Path]) -> None:
+    """Wait until these files are on the disk."""
+    for temporary in filter(Path.is_file, temporaries):
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())

@@ -22,7 +22,8 @@ class Options(BaseModel):
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        unknown = [str(key) for key in given if key not in cls.model_fields]
+        aliases = [field.alias for field in cls.model_fields.values()]
+        unknown = [str(key) for key in given if key not in cls.model_fields and key not in filter(None, aliases)]
         if unknown:
             raise ValueError(" ".join(f"Unknown key '{k}'. {suggestion(k, cls.model_fields)}" for k in unknown))
         return given

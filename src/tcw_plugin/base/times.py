@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tcw_plugin.base.errors import TcwError
 
 Times = NDArray[np.datetime64]
+Durations = NDArray[np.timedelta64]
 TimeLike = str | int | date | np.datetime64
 DurationLike = str | timedelta | np.timedelta64
 

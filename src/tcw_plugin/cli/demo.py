@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tcw_plugin.cli.options import Overrides
-from tcw_plugin.output.table import score_table
+from tcw_plugin.verification.table import score_table
 
 
 def demo(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Seed, Steps
-from tcw_plugin.output.table import score_table
+from tcw_plugin.verification.table import score_table
 
 
 def evaluate(

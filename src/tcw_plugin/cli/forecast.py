@@ -7,7 +7,7 @@ from typer import Option
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Run, Seed, Steps
-from tcw_plugin.output.options import DEFAULTS, Area, OutputOptions, Packing
+from tcw_plugin.writers.options import DEFAULTS, Area, OutputOptions, Packing
 
 
 def forecast(
@@ -53,9 +53,9 @@ def forecast(
 
     Exit status 3 means that every output exists already, and 4 that the input is absent, incomplete or too old.
     """
+    from tcw_plugin.api.distributed import write_distributed
     from tcw_plugin.api.forecasting import load
     from tcw_plugin.api.inputs import as_names
-    from tcw_plugin.api.sharing import write_shared
     from tcw_plugin.base import ranks
 
     options = OutputOptions(
@@ -80,7 +80,7 @@ def forecast(
             member=member,
             max_age=max_age,
         )
-        for path in write_shared(stream, out, options):
+        for path in write_distributed(stream, out, options):
             print(path)
 
 

@@ -23,7 +23,7 @@ def init(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a working config for some data, sized for the machine that will train."""
-    from tcw_plugin.api.starter import write_starter
+    from tcw_plugin.config.init import write_config
 
-    write_starter(paths, out, member, overwrite, gpus=gpus, budget=budget)
+    write_config(paths, out, member, overwrite, gpus=gpus, budget=budget)
     print(out)

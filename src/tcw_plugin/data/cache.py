@@ -14,11 +14,11 @@ from platformdirs import user_cache_path
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import log
-from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.preparing import job_name, write_new
-from tcw_plugin.data.readers.locations import Input, is_dataset
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.selection import Selection
+from tcw_plugin.readers.locations import Input, is_dataset
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.selection import Selection
 
 _LATEST_KEPT = 3
 _IDLE_SECONDS = 24 * 3600
@@ -27,13 +27,13 @@ _MARKING_SECONDS = 600
 _REMOVABLE = re.compile(r"\.?([0-9a-f]{32})\.zarr(?:\.partial)?")
 
 
-def cached_store(locations: list[Input], selection: Selection) -> Path | Catalogue:
+def cached_store(locations: list[Input], selection: Selection) -> Path | IndexedSource:
     """The cache's entry for these inputs, made if need be; or the inputs themselves, if they need none."""
     if any(map(is_dataset, locations)):  # nothing tells whether it is the same as last time
-        return Catalogue(scan(locations), selection)
+        return IndexedSource(scan(locations), selection)
     source = None
     if any(isinstance(item, Path) and item.is_dir() for item in locations):
-        source = Catalogue(scan(locations), selection)
+        source = IndexedSource(scan(locations), selection)
         if source.is_random_access:
             return source
     folder = Path(os.environ.get("TCW_CACHE") or user_cache_path("tcw")).expanduser()
@@ -45,7 +45,7 @@ def cached_store(locations: list[Input], selection: Selection) -> Path | Catalog
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / f"{job}.lock"):  # one process prepares, and the others wait
                 if not path.exists():
-                    source = source or Catalogue(scan(locations), selection)
+                    source = source or IndexedSource(scan(locations), selection)
                     _remove_idle(folder)
                     log.info(f"Preparing the data in {path}, once.")
                     write_new(source, selection, path, job)

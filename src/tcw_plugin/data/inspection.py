@@ -8,15 +8,14 @@ import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
-from tcw_plugin.data.catalogue import Catalogue
-from tcw_plugin.data.choice import left_out
-from tcw_plugin.data.readers.locations import Input, locate
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.readers.series import Found, Series, Unusable
-from tcw_plugin.data.selection import Selection
-from tcw_plugin.data.timeline import NO_TIMES, distinct_times, gaps, spacing
-from tcw_plugin.data.units import implausible
-from tcw_plugin.data.variables import by_param_and_level
+from tcw_plugin.data.indexed import IndexedSource
+from tcw_plugin.data.time_axis import NO_TIMES, gaps, spacing
+from tcw_plugin.readers.locations import Input, locate
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.selection import Selection, left_out
+from tcw_plugin.readers.series import Found, Series, Unusable, distinct_times
+from tcw_plugin.variables.table import by_param_and_level
+from tcw_plugin.variables.units import implausible
 
 _MOST_GAPS = 100
 
@@ -48,7 +47,7 @@ def inspect_data(inputs: Sequence[Input]) -> dict[str, Any]:
     report: dict[str, Any] = {"files": len(locations), "simulated": any(series.simulated for series in usable)}
     report |= {"grid": None, "points": None, **_timing(NO_TIMES)}
     try:
-        source = Catalogue(usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None))
+        source = IndexedSource(usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None))
         report |= {"grid": str(source.grid), "points": source.grid.size} | _timing(source.instant_times())
         for name in source.statics:
             variables[name]["static"] = True
@@ -89,7 +88,7 @@ def _describe(series: list[Series], problems: list[str]) -> dict[str, Any]:
     low = min((float(values.min()) for values in present), default=None)
     high = max((float(values.max()) for values in present), default=None)
     problems += [doubt for doubt in doubts if doubt][:1]
-    seconds = None if last.starts is None else int((last.times[-1] - last.starts[-1]).astype(np.int64))
+    seconds = None if last.windows is None else int(last.windows[-1].astype(np.int64))
     return {
         "long_name": variable.long_name,
         "level": variable.level,
@@ -105,7 +104,7 @@ def _describe(series: list[Series], problems: list[str]) -> dict[str, Any]:
     }
 
 
-def _check_times(source: Catalogue, problems: list[str]) -> None:
+def _check_times(source: IndexedSource, problems: list[str]) -> None:
     for name in source.variables.keys() - source.statics:
         # Comparing every repeated field would read them all, which is the work of `tcw prepare`.
         for time in source.tracks[name].repeated_times()[:1]:

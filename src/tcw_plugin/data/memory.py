@@ -9,12 +9,13 @@ from datetime import datetime
 
 import numpy as np
 
-from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.errors import AbsentFieldError, TcwError
 from tcw_plugin.base.machine import machine_share
 from tcw_plugin.base.progress import progress_bar
 from tcw_plugin.base.threads import overlapped
 from tcw_plugin.base.times import Times
-from tcw_plugin.data.source import AbsentFieldError, Source, Values, reading_threads
+from tcw_plugin.data.source import Source, reading_threads
+from tcw_plugin.grid.grid import Values
 
 _MOST_BYTES = 8 * 2**30
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tcw_plugin.data.source import Values
-from tcw_plugin.grid.grid import Floats
+from tcw_plugin.grid.grid import Floats, Values
 
 
 @dataclass(frozen=True)

@@ -5,28 +5,30 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.memory import InMemory, fits_in_memory
-from tcw_plugin.data.readers.locations import Input, locate
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.readers.series import Series
-from tcw_plugin.data.selection import Selection
 from tcw_plugin.data.source import Source
+from tcw_plugin.readers.locations import Input, locate
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.selection import Selection
+from tcw_plugin.readers.series import Series
 
-__all__ = ["Input", "Selection", "open_prepared", "open_source", "source_opener"]
+__all__ = ["Input", "Opener", "Selection", "open_prepared", "open_source", "source_opener"]
+
+Opener = Callable[[Selection], Source]
 
 _EVERYTHING = Selection()
 
 
 def open_source(inputs: Sequence[Input], selection: Selection = _EVERYTHING) -> Source:
     """Read the headers now, and each field when it is asked for."""
-    return Catalogue(scan(locate(inputs)), selection)
+    return IndexedSource(scan(locate(inputs)), selection)
 
 
-def source_opener(inputs: Sequence[Input], member: int | None = None) -> Callable[[Selection], Source]:
+def source_opener(inputs: Sequence[Input], member: int | None = None) -> Opener:
     """`open_source` for several selections, which fetches the inputs and reads their headers once."""
     found = cache(lambda: scan(locate(inputs)))
-    return cache(lambda selection: Catalogue(found(), replace(selection, member=member)))
+    return cache(lambda selection: IndexedSource(found(), replace(selection, member=member)))
 
 
 def open_prepared(
@@ -37,15 +39,15 @@ def open_prepared(
 
     prepared = cached_store(locate(inputs), selection)
     once_stored()
-    catalogue = prepared if isinstance(prepared, Catalogue) else _stored(prepared, selection)
-    times = catalogue.complete_times()
-    source = InMemory(catalogue, times) if fits_in_memory(catalogue, times) else catalogue
-    if source is catalogue and isinstance(prepared, Path):
+    indexed = prepared if isinstance(prepared, IndexedSource) else _stored(prepared, selection)
+    times = indexed.complete_times()
+    source = InMemory(indexed, times) if fits_in_memory(indexed, times) else indexed
+    if source is indexed and isinstance(prepared, Path):
         keep_while_running(prepared)
     source.report_absences(times[1:])  # an accumulation seldom reaches back from the first
     return source
 
 
-def _stored(store: Path, selection: Selection) -> Catalogue:
+def _stored(store: Path, selection: Selection) -> IndexedSource:
     series = [part for part in scan([store]) if isinstance(part, Series)]
-    return Catalogue(series, Selection(tuple(part.variable.name for part in series), frequency=selection.frequency))
+    return IndexedSource(series, Selection(tuple(part.variable.name for part in series), frequency=selection.frequency))

@@ -12,17 +12,17 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.files import refuse_existing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import format_duration, format_time
-from tcw_plugin.data.catalogue import Catalogue
-from tcw_plugin.data.readers.locations import Input, container, fingerprint, is_dataset, locate
-from tcw_plugin.data.readers.scan import scan
-from tcw_plugin.data.readers.series import Series
-from tcw_plugin.data.selection import Selection
-from tcw_plugin.data.store.draft import restore_replaced
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.store.metadata import read_contents
+from tcw_plugin.data.store.temporary import restore_replaced
 from tcw_plugin.data.store.writing import write_store
-from tcw_plugin.data.timeline import spacing
-from tcw_plugin.data.variables import canonical_name
+from tcw_plugin.data.time_axis import spacing
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.readers.locations import Input, container, fingerprint, is_dataset, locate
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.selection import Selection
+from tcw_plugin.readers.series import Series
+from tcw_plugin.variables.table import canonical_name
 
 # Raise this when the same files would give other values, so that older cache entries and drafts go unused.
 _READING_VERSION = 2
@@ -46,7 +46,7 @@ def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, ove
         _append(locations, selection, path)
     else:
         job = job_name(locations, selection)
-        source = Catalogue(scan(locations), selection)
+        source = IndexedSource(scan(locations), selection)
         write_new(source, selection, path, job)
         source.report_absences(source.instant_times()[1:])
 
@@ -65,7 +65,7 @@ def job_name(locations: list[Input], selection: Selection) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def write_new(source: Catalogue, selection: Selection, path: Path, job: str) -> None:
+def write_new(source: IndexedSource, selection: Selection, path: Path, job: str) -> None:
     if selection.variables is None:
         source.drop_empty()
     times = source.complete_times()
@@ -84,7 +84,7 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     found = [part for part in scan(locations) if not (isinstance(part, Series) and part.variable.name in statics)]
     grid, frequency = stored[0].grid, old.frequency or selection.frequency
     selection = replace(selection, variables=tuple(old.names), frequency=frequency, grid=selection.grid or grid)
-    source = Catalogue([*statics.values(), *found], selection)
+    source = IndexedSource([*statics.values(), *found], selection)
     if source.grid != grid:
         raise TcwError(f"{path} is on {grid}, but the new dates would be on {source.grid}. Leave out --grid.")
     if changed := [

@@ -7,7 +7,7 @@ from typing import Annotated
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.options import parsed_by
 from tcw_plugin.data.source import Source
-from tcw_plugin.data.variables import Variable, canonical_name
+from tcw_plugin.variables.table import Variable, canonical_name
 
 Name = Annotated[str, parsed_by(lambda text: canonical_name(str(text)))]
 

@@ -40,7 +40,7 @@ class Sample:
     dts: tuple[timedelta, ...]  # the steps of its rollout
 
 
-class Stretches:
+class Segments:
     """The unbroken stretches of a series of times."""
 
     def __init__(self, times: Times, frequency: timedelta) -> None:
@@ -68,8 +68,8 @@ class Stretches:
         counts = (self._lengths - span // self.frequency).clip(min=0)
         ends = counts.cumsum()
         drawn = rng.integers(ends[-1])
-        stretch = np.searchsorted(ends, drawn, side="right")
-        return self.times[self._firsts[stretch] + drawn - (ends[stretch] - counts[stretch])].item()
+        segment = np.searchsorted(ends, drawn, side="right")
+        return self.times[self._firsts[segment] + drawn - (ends[segment] - counts[segment])].item()
 
     def require(self, span: timedelta, purpose: str) -> None:
         if self.longest < span:
@@ -83,9 +83,9 @@ class Sampler:
     """Draws each batch from the seed and its number alone, so any process can draw it again."""
 
     def __init__(
-        self, stretches: Stretches, weights: Mapping[timedelta, float], seed: int, lags: Lags = _USUAL_LAGS
+        self, segments: Segments, weights: Mapping[timedelta, float], seed: int, lags: Lags = _USUAL_LAGS
     ) -> None:
-        self._stretches = stretches
+        self._segments = segments
         self._dts = sorted(weights)
         self._cumulative = np.cumsum([weights[dt] for dt in self._dts]) / sum(weights.values())
         self._seed = seed
@@ -101,10 +101,10 @@ class Sampler:
             span = sum(dts, ZERO)
             lags = (ZERO, self._dts[0], dts[0], self._dts[rng.integers(len(self._dts))])
             lag = lags[rng.choice(len(lags), p=self._lag_chances)]
-            if lag + span > self._stretches.longest:
+            if lag + span > self._segments.longest:
                 lag = ZERO
             for _ in range(_REDRAWS):
-                if (start := self._stretches.draw(lag + span, rng) + lag) not in taken:
+                if (start := self._segments.draw(lag + span, rng) + lag) not in taken:
                     break
             taken.add(start)
             samples.append(Sample(start, lag, dts))

@@ -5,23 +5,16 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.errors import AbsentFieldError, TcwError, listing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.threads import threads_for
 from tcw_plugin.base.times import Times, format_duration, format_time
-from tcw_plugin.data.variables import Variable
-from tcw_plugin.grid.grid import Grid
-
-Values = NDArray[np.float32]
+from tcw_plugin.grid.grid import Grid, Values
+from tcw_plugin.variables.table import Variable
 
 COMBINE: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 _WORTH_A_THREAD = 2**21  # bytes in a state; reading smaller ones is mostly Python, which runs in one thread at a time
-
-
-class AbsentFieldError(TcwError):
-    """The input has no values for a variable at a time."""
 
 
 class Source(ABC):

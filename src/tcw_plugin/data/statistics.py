@@ -1,8 +1,8 @@
 """What a model keeps of its training period besides its weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import partial, reduce
 from operator import add
@@ -18,12 +18,14 @@ from tcw_plugin.base.times import Times
 from tcw_plugin.data.climatology import DAILY_TERMS, climatology_at
 from tcw_plugin.data.moments import Moments
 from tcw_plugin.data.roles import Roles, names
-from tcw_plugin.data.sampling import Stretches
-from tcw_plugin.data.source import Source, Values, reading_threads
+from tcw_plugin.data.sampling import Segments
+from tcw_plugin.data.source import Source, reading_threads
+from tcw_plugin.grid.grid import Values
 
 # Moments settle long before an archive is exhausted, so each is taken from at most this many values.
 _VALUES_PER_VARIABLE, _VALUES_IN_ALL = 2e7, 5e8
 _FEWEST_TIMES, _MOST_TIMES = 64, 1024
+_STORED_NAMES = {"std": "deviation", "has_nans": "patchy"}  # in the files
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,21 @@ class Statistics:
     """All in physical units."""
 
     mean: Tensor  # (input,)
-    deviation: Tensor  # (input,)
+    std: Tensor  # (input,)
     shift: Tensor  # (dt, output): the mean of a diagnostic over each step; 0 for the prognostic
     scale: Tensor  # (dt, output): the size of a prognostic's increment, or a diagnostic's deviation
     missing: Tensor  # (output, point): the points that never had a value
-    patchy: Tensor  # (input,): whether a variable ever lacked a value
+    has_nans: Tensor  # (input,): whether a variable ever lacked a value
     statics: Tensor  # (static, point)
     climatology: Tensor  # (term, variable, point) for the variables modelled as anomalies
+
+    @property
+    def stored(self) -> dict[str, Tensor]:
+        return {_STORED_NAMES.get(name, name): tensor for name, tensor in vars(self).items()}
+
+    @classmethod
+    def from_stored(cls, tensors: Mapping[str, Tensor]) -> "Statistics":
+        return cls(**{field.name: tensors[_STORED_NAMES.get(field.name, field.name)] for field in fields(cls)})
 
     @classmethod
     def placeholder(cls, roles: Roles, points: int, dts: int, anomalies: int) -> "Statistics":
@@ -45,11 +55,11 @@ class Statistics:
         inputs, outputs = len(roles.inputs), len(roles.outputs)
         return cls(
             mean=torch.zeros(inputs),
-            deviation=torch.ones(inputs),
+            std=torch.ones(inputs),
             shift=torch.zeros(dts, outputs),
             scale=torch.ones(dts, outputs),
             missing=torch.zeros(outputs, points, dtype=torch.bool),
-            patchy=torch.ones(inputs, dtype=torch.bool),
+            has_nans=torch.ones(inputs, dtype=torch.bool),
             statics=torch.zeros(len(roles.static), points),
             climatology=torch.zeros(DAILY_TERMS, anomalies, points),
         )
@@ -57,13 +67,13 @@ class Statistics:
 
 def compute_statistics(
     source: Source,
-    stretches: Stretches,
+    segments: Segments,
     roles: Roles,
     dts: Sequence[timedelta],
     anomalies: Sequence[int],
     climatology: Tensor,
 ) -> Statistics:
-    """Read only at the times of `stretches`. `climatology` is that of the prognostic variables in `anomalies`."""
+    """Read only at the times of `segments`. `climatology` is that of the prognostic variables in `anomalies`."""
     points, prognostic, outputs = source.grid.size, len(roles.prognostic), len(roles.outputs)
     values_each = min(_VALUES_PER_VARIABLE, _VALUES_IN_ALL / len(roles.varying))
     count = int(np.clip(values_each / points, _FEWEST_TIMES, _MOST_TIMES))
@@ -82,8 +92,8 @@ def compute_statistics(
             values[list(anomalies)] -= climatology_at(climatology, torch.from_numpy(ends)).diff(dim=0)[0].numpy()
         return values
 
-    passes = [(state, some_times(stretches.times, count))]
-    passes += [(partial(target, dt), some_times(stretches.starts(dt), count)) for dt in dts]
+    passes = [(state, some_times(segments.times, count))]
+    passes += [(partial(target, dt), some_times(segments.starts(dt), count)) for dt in dts]
     states, *steps = _moments(passes, reading_threads(source, states=2))
     if empty := [each.name for each, held in zip(roles.varying, states.count, strict=True) if not held]:
         raise TcwError(f"{listing(empty)} has no values in the training period. Leave it out of data.variables.")
@@ -92,12 +102,12 @@ def compute_statistics(
     inputs = [roles.varying.index(variable) for variable in roles.inputs]
     return Statistics(
         mean=torch.tensor(states.mean[inputs]).float(),
-        deviation=_nonzero(states.stdev[inputs]),
+        std=_nonzero(states.stdev[inputs]),
         shift=torch.tensor(shift).float(),
         scale=_nonzero(np.stack([step.stdev for step in steps])),
         missing=torch.from_numpy(~seen[:outputs]),
-        patchy=torch.from_numpy(states.count[inputs] < len(passes[0][1]) * points),
-        statics=torch.from_numpy(_statics(source, stretches.period.start, roles)),
+        has_nans=torch.from_numpy(states.count[inputs] < len(passes[0][1]) * points),
+        statics=torch.from_numpy(_statics(source, segments.period.start, roles)),
         climatology=climatology,
     )
 
@@ -128,6 +138,6 @@ def some_times(times: Times, count: int) -> Times:
     return np.sort(np.random.default_rng(0).permutation(times)[:count])
 
 
-def _nonzero(deviation: np.ndarray) -> Tensor:
+def _nonzero(std: np.ndarray) -> Tensor:
     """A constant field has no scale of its own, and any will do."""
-    return torch.tensor(np.where(deviation > 0, deviation, 1.0)).float()
+    return torch.tensor(np.where(std > 0, std, 1.0)).float()

@@ -13,7 +13,7 @@ from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
 from tcw_plugin.base.machine import GIB, machine_share
 from tcw_plugin.base.times import format_duration
 from tcw_plugin.base.transfers import Download, one_ahead
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.paths import StepPath
 from tcw_plugin.forecasting.plan import Plan, accumulation_path, heaviest_path
 from tcw_plugin.forecasting.rollout import Rollout, batch_size, rows_of
@@ -35,27 +35,27 @@ class Prediction:
     values: Tensor  # (start, member, output, point); accumulations run from the start
 
 
-def predict(model: Forecaster, launch: Launch, plan: Plan, to_host: bool = False) -> Iterator[Prediction]:
+def predict(model: Forecaster, initial: InitialConditions, plan: Plan, to_host: bool = False) -> Iterator[Prediction]:
     """The weighted mean of each lead's paths, lead by lead. It stays on the device if all members were there at once.
 
     A GPU works on the next lead, or the next group of members, while the caller uses this one.
     """
-    groups = launch.groups(_group_size(model, launch, to_host))
+    groups = initial.groups(_group_size(model, initial, to_host))
     rollouts = [Rollout(model, group, plan) for group in groups]
 
     def queued(rollout: Rollout, mix: Mix) -> tuple[Download, Download | Tensor]:
         outputs = rollout.advance(mix)
         if len(groups) > 1:
             rollout.offload()
-        values = _blended(model, mix, outputs).unflatten(0, (len(launch.starts), -1))
+        values = _blended(model, mix, outputs).unflatten(0, (len(initial.starts), -1))
         return Download(finite(outputs.values(), absent)), Download(values) if to_host or len(groups) > 1 else values
 
     with out_of_memory_advice(_SMALLER):
-        absent = launch.absent()
+        absent = initial.absent()
         parts = one_ahead((queued(rollout, mix) for mix in plan.values() for rollout in rollouts), model.device)
         for lead, mix in plan.items():
             arrived = (_arrived(model, lead, *part) for part in islice(parts, len(groups)))
-            yield Prediction(lead, heaviest_path(mix).last, _joined(arrived, launch.members))
+            yield Prediction(lead, heaviest_path(mix).last, _joined(arrived, initial.members))
 
 
 def require_host_memory(model: Forecaster, members: int) -> None:
@@ -76,7 +76,7 @@ def finite(outputs: Iterable[Tensor], absent: Tensor) -> Tensor:
 
 
 def require_finite(model: Forecaster, sound: Tensor, lead: timedelta) -> None:
-    broken = [each.name for each, fine in zip(model.blueprint.roles.outputs, sound.tolist(), strict=True) if not fine]
+    broken = [each.name for each, fine in zip(model.spec.roles.outputs, sound.tolist(), strict=True) if not fine]
     if broken and lead:  # at the start, a variable that is only predicted has no values yet
         raise TcwError(
             f"The forecast of {listing(broken)} is no longer finite at a lead of {format_duration(lead)}. "
@@ -84,10 +84,10 @@ def require_finite(model: Forecaster, sound: Tensor, lead: timedelta) -> None:
         )
 
 
-def _group_size(model: Forecaster, launch: Launch, to_host: bool) -> int:
+def _group_size(model: Forecaster, initial: InitialConditions, to_host: bool) -> int:
     if model.device.type == "cpu":
-        return launch.members
-    fitting = max(1, batch_size(model) // len(launch.starts))
+        return initial.members
+    fitting = max(1, batch_size(model) // len(initial.starts))
     return min(fitting, _MOST_MEMBERS_AT_ONCE) if to_host else fitting
 
 
@@ -100,7 +100,7 @@ def _blended(model: Forecaster, mix: Mix, outputs: dict[StepPath, Tensor]) -> Te
         for row in rows_of(model, "max", "min") if path.last != main.last else ():
             change[:, row].zero_()
         values = values.add(change, alpha=mix[path])
-    if len(mix) > 1 and (trunk := accumulation_path(mix, model.blueprint.timesteps)):
+    if len(mix) > 1 and (trunk := accumulation_path(mix, model.spec.timesteps)):
         for row in rows_of(model, "sum"):
             values[:, row] = outputs[trunk][:, row]
     return values

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tcw_plugin.base.transfers import Download, Upload, upload
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.paths import StepPath
 from tcw_plugin.forecasting.plan import count_uses
 from tcw_plugin.model.forecaster import Forecaster
@@ -29,8 +29,10 @@ class _Reached:
 class Rollout:
     """The states on the way to the `wanted` paths. Each is dropped after its last use, so memory stays flat."""
 
-    def __init__(self, model: Forecaster, launch: Launch, wanted: Mapping[timedelta, Iterable[StepPath]]) -> None:
-        self._model, self._launch, self._uses = model, launch, count_uses(wanted)
+    def __init__(
+        self, model: Forecaster, initial: InitialConditions, wanted: Mapping[timedelta, Iterable[StepPath]]
+    ) -> None:
+        self._model, self._initial, self._uses = model, initial, count_uses(wanted)
         self._reached: dict[StepPath, _Reached | list[Download]] = {}
         self._begun = False
 
@@ -67,7 +69,7 @@ class Rollout:
         return steps[::-1]
 
     def _at_start(self) -> _Reached:
-        history, missing = self._launch.history(), self._model.normaliser.missing
+        history, missing = self._initial.history(), self._model.normaliser.missing
         outputs = history.state.new_full((len(history.state), *missing.shape), torch.nan)
         outputs[:, : history.state.shape[1]] = history.state
         for row in rows_of(self._model, "sum"):
@@ -79,7 +81,7 @@ class Rollout:
         model, count = self._model, len(parents[0].outputs)
         history = History.concatenate([parent.history for parent in parents])
         dt = upload(seconds([path.last for path in paths]).repeat_interleave(count), model.device)
-        drivers = self._launch.forcing(paths), self._launch.noise(paths)
+        drivers = self._initial.forcing(paths), self._initial.noise(paths)
         size = batch_size(model)
         parts = [slice(first, first + size) for first in range(0, len(dt), size)]
         results = [model(history[p], dt[p], *(x if x is None else x[p] for x in drivers)) for p in parts]
@@ -96,7 +98,7 @@ class Rollout:
 def batch_size(model: Forecaster) -> int:
     """How many states the network takes at a time."""
     tokens, device = model.embedding.tokens, model.device
-    inputs = len(model.normaliser.channels) * model.blueprint.grid.size
+    inputs = len(model.normaliser.channels) * model.spec.grid.size
     features = _BATCH_FEATURES[device.type]
     if device.type == "cuda":
         features = min(features, int(_FEATURES_PER_BYTE * torch.cuda.get_device_properties(device).total_memory))
@@ -105,4 +107,4 @@ def batch_size(model: Forecaster) -> int:
 
 def rows_of(model: Forecaster, *aggregations: str) -> list[int]:
     """The outputs that are sums or extremes. Take them one by one: a GPU would wait for a list of indices."""
-    return [row for row, each in enumerate(model.blueprint.roles.outputs) if each.aggregation in aggregations]
+    return [row for row, each in enumerate(model.spec.roles.outputs) if each.aggregation in aggregations]

@@ -10,6 +10,7 @@ from tcw_plugin.base.errors import TcwError
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Values = NDArray[np.float32]  # of fields
 
 # GRIB1 keeps coordinates to a thousandth of a degree.
 TOLERANCE = 2e-3

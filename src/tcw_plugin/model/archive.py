@@ -28,13 +28,13 @@ def write_archive(path: Path, kind: str, header: str, groups: Mapping[str, Mappi
             # safetensors refuses tensors that share memory. To copy them all would double what a large file needs.
             tensors[f"{group}/{name}"] = own.clone() if own.untyped_storage().data_ptr() in storages else own
             storages.add(own.untyped_storage().data_ptr())
-    with atomic_output(path, overwrite=True) as draft:
+    with atomic_output(path, overwrite=True) as temporary:
         try:
-            save_file(tensors, draft, {"tcw": f"{kind} {FORMAT_VERSIONS[kind]} {header}"})
+            save_file(tensors, temporary, {"tcw": f"{kind} {FORMAT_VERSIONS[kind]} {header}"})
         except SafetensorError as error:
             raise OSError(str(error)) from error
         # safetensors makes private files; the folder beside it shows what the user's umask allows.
-        draft.chmod(path.parent.stat().st_mode & 0o666)
+        temporary.chmod(path.parent.stat().st_mode & 0o666)
 
 
 class Archive:

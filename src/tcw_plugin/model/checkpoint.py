@@ -5,14 +5,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import ConfigDict, Field
+
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.options import Duration, Options
 from tcw_plugin.base.times import Period
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.model.archive import Archive, write_archive
-from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.registry import package_of, registered
+from tcw_plugin.model.spec import ModelSpec
 
 CHECKPOINT_NAME = "model.safetensors"
 
@@ -37,10 +39,12 @@ class Provenance(Options):
         return [Period(*ends) for ends in dict.fromkeys((self.training_period, *self.inherited_periods))]
 
 
-class Card(Options):
+class CheckpointMetadata(Options):
     """A checkpoint's header."""
 
-    blueprint: Blueprint
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    spec: ModelSpec = Field(alias="blueprint")  # as the format names it
     provenance: Provenance
     schedule: str = "hierarchical"  # the default for one forecast
     ensemble_schedule: str = "hierarchical"  # the default for members, which a blend would pull together
@@ -50,25 +54,25 @@ class Card(Options):
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
 
 
-def save_checkpoint(path: Path, model: Forecaster, card: Card) -> None:
-    groups = {"weights": model.state_dict(), "statistics": vars(model.statistics)}
-    write_archive(path, "checkpoint", card.model_dump_json(), groups)
+def save_checkpoint(path: Path, model: Forecaster, metadata: CheckpointMetadata) -> None:
+    groups = {"weights": model.state_dict(), "statistics": model.statistics.stored}
+    write_archive(path, "checkpoint", metadata.model_dump_json(), groups)
 
 
 def checkpoint_path(run: Path) -> Path:
     return run / CHECKPOINT_NAME if run.is_dir() else run
 
 
-def load_checkpoint(run: Path) -> tuple[Forecaster, Card]:
+def load_checkpoint(run: Path) -> tuple[Forecaster, CheckpointMetadata]:
     """From a run folder or a checkpoint file, onto the CPU."""
     path = checkpoint_path(run)
     archive = Archive(path, "checkpoint")
     with archive.checked():
         _require_plugins(json.loads(archive.header), path)
-        card = Card.model_validate_json(archive.header)
-        model = Forecaster(card.blueprint, Statistics(**archive.group("statistics")))
+        metadata = CheckpointMetadata.model_validate_json(archive.header)
+        model = Forecaster(metadata.spec, Statistics.from_stored(archive.group("statistics")))
         model.load_state_dict(archive.group("weights"))
-    return model.eval(), card
+    return model.eval(), metadata
 
 
 def _require_plugins(header: dict[str, Any], path: Path) -> None:

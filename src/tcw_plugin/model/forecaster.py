@@ -10,25 +10,25 @@ from torch import Tensor, nn
 from tcw_plugin.base.devices import Precision
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
-from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.contracts import Backbone
 from tcw_plugin.model.history import History
 from tcw_plugin.model.network import Network
 from tcw_plugin.model.noise import NOISE_SIZE
 from tcw_plugin.model.normaliser import Normaliser
+from tcw_plugin.model.spec import ModelSpec
 from tcw_plugin.model.symmetries import Symmetries
 
 
 class Forecaster(Network):
     """A network in physical units. Its forecast is the mean of its own and those of any `others`."""
 
-    def __init__(self, blueprint: Blueprint, statistics: Statistics) -> None:
-        normaliser = Normaliser(blueprint, statistics)
-        inputs, outputs = normaliser.channels, names(blueprint.roles.outputs)
-        super().__init__(blueprint, len(inputs))
-        self.blueprint, self.statistics, self.normaliser = blueprint, statistics, normaliser
-        self.symmetries = Symmetries(blueprint.grid, inputs, outputs) if blueprint.options.symmetries else None
-        self.others = nn.ModuleList(Network(blueprint, len(inputs)) for _ in range(blueprint.options.networks - 1))
+    def __init__(self, spec: ModelSpec, statistics: Statistics) -> None:
+        normaliser = Normaliser(spec, statistics)
+        inputs, outputs = normaliser.channels, names(spec.roles.outputs)
+        super().__init__(spec, len(inputs))
+        self.spec, self.statistics, self.normaliser = spec, statistics, normaliser
+        self.symmetries = Symmetries(spec.grid, inputs, outputs) if spec.options.symmetries else None
+        self.others = nn.ModuleList(Network(spec, len(inputs)) for _ in range(spec.options.networks - 1))
 
     @property
     def networks(self) -> list[Network]:
@@ -46,7 +46,7 @@ class Forecaster(Network):
     @property
     def noise_shape(self) -> tuple[int, ...]:
         """Of the standard normal noise that makes one member's step."""
-        return tuple(self.normaliser.missing.shape) if self.blueprint.options.is_generative else (NOISE_SIZE,)
+        return tuple(self.normaliser.missing.shape) if self.spec.options.is_generative else (NOISE_SIZE,)
 
     def set_precision(self, precision: Precision | None) -> None:
         for network in self.networks:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from tcw_plugin.base.devices import Precision, choose_precision
-from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.contracts import (
     Backbone,
     BackboneOptions,
@@ -18,22 +17,23 @@ from tcw_plugin.model.contracts import (
 )
 from tcw_plugin.model.history import History
 from tcw_plugin.model.noise import WithNoise
+from tcw_plugin.model.spec import ModelSpec
 
 
 class Network(nn.Module):
     precision: Precision | None = None  # by default, what its device is best at
 
-    def __init__(self, blueprint: Blueprint, inputs: int) -> None:
+    def __init__(self, spec: ModelSpec, inputs: int) -> None:
         super().__init__()
-        embedding, conditioner, backbone, head = blueprint.options.choices.values()
-        grid, width = blueprint.grid, cast(BackboneOptions, backbone.options).width
+        embedding, conditioner, backbone, head = spec.options.choices.values()
+        grid, width = spec.grid, cast(BackboneOptions, backbone.options).width
         self.conditioner: Conditioner = conditioner.component(conditioner.options)
-        if blueprint.noisy:
+        if spec.noisy:
             self.conditioner = WithNoise(self.conditioner)
         self.embedding: Embedding = embedding.component(embedding.options, grid, inputs, width)
         tokens = self.embedding.tokens
         self.backbone: Backbone = backbone.component(backbone.options, tokens, self.conditioner)
-        self.head: Head = head.component(head.options, tokens, grid, len(blueprint.roles.outputs), self.conditioner)
+        self.head: Head = head.component(head.options, tokens, grid, len(spec.roles.outputs), self.conditioner)
 
     def predict(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
         with self.autocast():

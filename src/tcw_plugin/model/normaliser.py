@@ -8,15 +8,15 @@ from tcw_plugin.data.climatology import climatology_at
 from tcw_plugin.data.forcings import daylight, harmonics, year_angle
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
-from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.history import History, seconds
+from tcw_plugin.model.spec import ModelSpec
 
 
 class Normaliser(nn.Module):
     """Holds the statistics on the model's device. It has no weights."""
 
     mean: Tensor
-    deviation: Tensor
+    std: Tensor
     shift: Tensor
     scale: Tensor
     missing: Tensor
@@ -27,28 +27,28 @@ class Normaliser(nn.Module):
     maps: Tensor
     bounds: Tensor
 
-    def __init__(self, blueprint: Blueprint, statistics: Statistics) -> None:
+    def __init__(self, spec: ModelSpec, statistics: Statistics) -> None:
         super().__init__()
-        roles, grid = blueprint.roles, blueprint.grid
+        roles, grid = spec.roles, spec.grid
         self.prognostic = len(roles.prognostic)
-        self.day_of_year = blueprint.day_of_year
-        self.predicts_state = blueprint.options.predicts == "state"
+        self.day_of_year = spec.day_of_year
+        self.predicts_state = spec.options.predicts == "state"
         places = torch.tensor(np.deg2rad([grid.latitudes, grid.longitudes]), dtype=torch.float32)
         coordinates = {"sin_latitude": places[0].sin(), "cos_latitude": places[0].cos()}
-        if not blueprint.options.symmetries:  # a globe that turns has no fixed longitudes
+        if not spec.options.symmetries:  # a globe that turns has no fixed longitudes
             coordinates |= {"x": places[0].cos() * places[1].cos(), "y": places[0].cos() * places[1].sin()}
         maps = torch.cat([statistics.statics, torch.stack(list(coordinates.values()))])
         lowest = [-torch.inf if each.minimum is None else each.minimum for each in roles.outputs]
         highest = [torch.inf if each.maximum is None else each.maximum for each in roles.outputs]
         buffers = {
             "mean": statistics.mean[:, None],
-            "deviation": statistics.deviation[:, None],
+            "std": statistics.std[:, None],
             "shift": statistics.shift[..., None],
             "scale": statistics.scale[..., None],
             "missing": statistics.missing,
             "climatology": statistics.climatology,
-            "timesteps": seconds(blueprint.timesteps),
-            "anomalies": torch.tensor(blueprint.anomalies, dtype=torch.int64),
+            "timesteps": seconds(spec.timesteps),
+            "anomalies": torch.tensor(spec.anomalies, dtype=torch.int64),
             "places": places,
             "maps": _standardised(maps),
             "bounds": torch.tensor([lowest, highest])[..., None],
@@ -59,7 +59,7 @@ class Normaliser(nn.Module):
         weather = (
             *names(roles.inputs),
             *(f"{name}:tendency" for name in names(roles.prognostic)),
-            *(f"{roles.prognostic[index].name}:anomaly" for index in blueprint.anomalies),
+            *(f"{roles.prognostic[index].name}:anomaly" for index in spec.anomalies),
         )
         self.varying_channels = len(weather)
         self.channels = (
@@ -76,7 +76,7 @@ class Normaliser(nn.Module):
         inputs = history.state if forcing is None else torch.cat([history.state, forcing], dim=1)
         expected = self._carried(history.previous, history.time - history.lag, history.time)
         features = [
-            (inputs - self.mean) / self.deviation,
+            (inputs - self.mean) / self.std,
             (history.state - expected) / self._per_step(self.scale, history.lag)[:, : self.prognostic],
             (history.state[:, self.anomalies] - climatology_at(self.climatology, history.time))
             / self.scale[-1, self.anomalies],
@@ -92,7 +92,7 @@ class Normaliser(nn.Module):
         """(batch, output, 1): the physical size of one unit of the network's output."""
         scale = self._per_step(self.scale, dt)
         if self.predicts_state:
-            scale[:, : self.prognostic] = self.deviation[: self.prognostic]
+            scale[:, : self.prognostic] = self.std[: self.prognostic]
         return scale
 
     def outputs(self, history: History, dt: Tensor, predicted: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import Period, Times, format_duration, format_time
 from tcw_plugin.data.roles import Roles, names
-from tcw_plugin.data.sampling import Stretches
+from tcw_plugin.data.sampling import Segments
 from tcw_plugin.data.source import Source
 from tcw_plugin.training.options import TrainingOptions
 
@@ -22,8 +22,8 @@ class Dataset:
     source: Source
     roles: Roles
     frequency: timedelta
-    training: Stretches
-    validation: Stretches
+    training: Segments
+    validation: Segments
 
     @classmethod
     def split(cls, source: Source, roles: Roles, training: Period | None, validation: Period | None) -> "Dataset":
@@ -46,7 +46,7 @@ class Dataset:
                     f"No data is left for data.{key} ({period or 'not given'}): it runs from "
                     f"{format_time(times[0])} to {format_time(times[-1])}. Set data.train and data.validation."
                 )
-        return cls(source, roles, source.frequency, *(Stretches(part, source.frequency) for part in parts))
+        return cls(source, roles, source.frequency, *(Segments(part, source.frequency) for part in parts))
 
     def check(self, options: TrainingOptions) -> None:
         """Refuse steps that this data cannot teach."""

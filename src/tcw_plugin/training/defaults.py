@@ -9,13 +9,13 @@ from tcw_plugin.base.times import DAY
 from tcw_plugin.forecasting.ensemble import Ensemble
 from tcw_plugin.forecasting.plan import Plan, count_steps, make_plan
 from tcw_plugin.forecasting.schedules import Autoregressive, Direct, Hierarchical, Schedule
-from tcw_plugin.model.checkpoint import Card
+from tcw_plugin.model.checkpoint import CheckpointMetadata
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.validation import Validator
 from tcw_plugin.verification.blending import candidate_paths, fit_schedule, usual_candidates, usual_leads
-from tcw_plugin.verification.cases import Truth
+from tcw_plugin.verification.pairs import Truth
 
-_CALIBRATION_ROUNDS, _CALIBRATION_MEMBERS = 2, 6
+_NOISE_ROUNDS, _NOISE_MEMBERS = 2, 6
 _NOISE_SCALES = (0.7, 1.5)  # further from the noise that it was trained on, the network is not to be trusted
 _FEWEST_STARTS = 8
 
@@ -38,19 +38,19 @@ class Defaults:
         if self._steps is None:
             starts = validator.starts(model, self._leads, 2 * validator.most_starts)
             steps += len(starts) * count_steps(candidate_paths(self._candidates, self._leads, validator.timesteps))
-        if model.blueprint.noisy:  # in the shortest steps, unless it is known that members take others
+        if model.spec.noisy:  # in the shortest steps, unless it is known that members take others
             starts = validator.starts(model, self._spread_leads, validator.most_starts)
             each = count_steps(self._spread_plan(self._steps or Autoregressive()))
-            steps += _CALIBRATION_ROUNDS * _CALIBRATION_MEMBERS * len(starts) * each
+            steps += _NOISE_ROUNDS * _NOISE_MEMBERS * len(starts) * each
         return validator.seconds_for(model, steps)
 
-    def fit(self, model: Forecaster, card: Card, share: float = 1.0) -> Card:
+    def fit(self, model: Forecaster, metadata: CheckpointMetadata, share: float = 1.0) -> CheckpointMetadata:
         """The card with its defaults, from this `share` of the starts."""
         single, ensemble = (self._steps, self._steps) if self._steps else self._schedules(model, share)
-        card = card.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
-        if card.stochastic and card.blueprint.noisy:
-            card = card.model_copy(update={"noise_scale": self._noise_scale(model, ensemble, share)})
-        return card
+        metadata = metadata.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
+        if metadata.stochastic and metadata.spec.noisy:
+            metadata = metadata.model_copy(update={"noise_scale": self._noise_scale(model, ensemble, share)})
+        return metadata
 
     def _schedules(self, model: Forecaster, share: float) -> tuple[Schedule, Schedule]:
         """For a single forecast, and for an ensemble."""
@@ -64,8 +64,8 @@ class Defaults:
         """Noise is learned on the training period, whose errors are smaller than those of new weather."""
         log.info("Matching the ensemble's spread to its error on the validation period.")
         plan, most, scale = self._spread_plan(schedule), self._most(model, self._spread_leads, 1, share), 1.0
-        for _ in range(_CALIBRATION_ROUNDS):
-            ensemble = Ensemble(_CALIBRATION_MEMBERS, noisy=True, noise_scale=scale)
+        for _ in range(_NOISE_ROUNDS):
+            ensemble = Ensemble(_NOISE_MEMBERS, noisy=True, noise_scale=scale)
             scores = self._validator.scores(model, plan, most, ensemble)
             ratio = float(scores.spread_skill[:, 0].nanmean().nan_to_num(1.0))
             scale = round(min(max(scale / max(ratio, 0.1), _NOISE_SCALES[0]), _NOISE_SCALES[1]), 2)

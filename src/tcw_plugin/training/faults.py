@@ -13,7 +13,8 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import Times, format_time
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.sampling import Sample
-from tcw_plugin.data.source import Source, Values
+from tcw_plugin.data.source import Source
+from tcw_plugin.grid.grid import Values
 from tcw_plugin.training.batches import read_batch
 from tcw_plugin.training.dataset import Dataset
 

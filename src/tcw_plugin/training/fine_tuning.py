@@ -14,47 +14,47 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.grid.regrid import covers, regridder
-from tcw_plugin.model.blueprint import Blueprint
-from tcw_plugin.model.checkpoint import Card, load_checkpoint
+from tcw_plugin.model.checkpoint import CheckpointMetadata, load_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.spec import ModelSpec
 
 
 @dataclass(frozen=True)
 class Parent:
     path: Path
     model: Forecaster
-    card: Card
+    metadata: CheckpointMetadata
 
     @classmethod
     def load(cls, path: Path) -> "Parent":
         return cls(path, *load_checkpoint(path))
 
-    def merged(self, statistics: Statistics, blueprint: Blueprint) -> Statistics:
+    def merged(self, statistics: Statistics, spec: ModelSpec) -> Statistics:
         """New statistics, with the parent's wherever it has them: its weights are in those units."""
-        old, ours = self.card.blueprint, blueprint.roles
+        old, ours = self.metadata.spec, spec.roles
         units = {each.name: each.units for each in old.roles.varying}
         for each in ours.varying:
             if units.get(each.name, each.units) != each.units:
                 raise TcwError(f"{each.name} is in '{each.units}', but {self.path} has it in '{units[each.name]}'.")
-        tables = {name: getattr(statistics, name).clone() for name in ("mean", "deviation", "shift", "scale")}
+        tables = {name: getattr(statistics, name).clone() for name in ("mean", "std", "shift", "scale")}
         to, of = _shared(names(ours.inputs), names(old.roles.inputs))
-        for name in ("mean", "deviation"):
+        for name in ("mean", "std"):
             tables[name][to] = getattr(self.model.statistics, name)[of]
-        to, of = _shared(_outputs(blueprint), _outputs(old))
-        for step, old_step in zip(*_shared(blueprint.timesteps, old.timesteps), strict=True):
+        to, of = _shared(_outputs(spec), _outputs(old))
+        for step, old_step in zip(*_shared(spec.timesteps, old.timesteps), strict=True):
             for name in ("shift", "scale"):
                 tables[name][step, to] = getattr(self.model.statistics, name)[old_step, of]
-        return replace(statistics, **tables, climatology=self._climatology(statistics.climatology, blueprint))
+        return replace(statistics, **tables, climatology=self._climatology(statistics.climatology, spec))
 
-    def _climatology(self, fitted: Tensor, blueprint: Blueprint) -> Tensor:
+    def _climatology(self, fitted: Tensor, spec: ModelSpec) -> Tensor:
         """The parent's, where it has one: a month of new data would otherwise undo its seasons."""
-        old, theirs = self.card.blueprint, self.model.statistics.climatology
-        if not covers(old.grid, blueprint.grid):
+        old, theirs = self.metadata.spec, self.model.statistics.climatology
+        if not covers(old.grid, spec.grid):
             return fitted
         merged = fitted.new_zeros(max(len(fitted), len(theirs)), *fitted.shape[1:])
         merged[: len(fitted)] = fitted
-        to_grid = regridder(old.grid, blueprint.grid)
-        anomalies = ([each.roles.prognostic[index].name for index in each.anomalies] for each in (blueprint, old))
+        to_grid = regridder(old.grid, spec.grid)
+        anomalies = ([each.roles.prognostic[index].name for index in each.anomalies] for each in (spec, old))
         for to, of in zip(*_shared(*anomalies), strict=True):
             merged[:, to] = 0
             for term, field in enumerate(theirs[:, of]):
@@ -117,7 +117,7 @@ class Parent:
     def _channels(self, model: Forecaster, inputs: bool) -> tuple[Sequence[str], Sequence[str]]:
         if inputs:
             return model.normaliser.channels, self.model.normaliser.channels
-        return _outputs(model.blueprint), _outputs(self.card.blueprint)
+        return _outputs(model.spec), _outputs(self.metadata.spec)
 
 
 def _pass_channels(old: Tensor, new: Tensor, axis: int, ours: Sequence[str], theirs: Sequence[str]) -> str:
@@ -151,10 +151,10 @@ def _weights(model: Forecaster) -> dict[str, Tensor]:
     return {name.replace(".inner.", "."): tensor for name, tensor in model.state_dict().items()}
 
 
-def _outputs(blueprint: Blueprint) -> list[str]:
+def _outputs(spec: ModelSpec) -> list[str]:
     """A variable's increment and its value are different outputs."""
-    roles = blueprint.roles
-    return [*(f"{name}:{blueprint.options.predicts}" for name in names(roles.prognostic)), *names(roles.diagnostic)]
+    roles = spec.roles
+    return [*(f"{name}:{spec.options.predicts}" for name in names(roles.prognostic)), *names(roles.diagnostic)]
 
 
 def _shared(new: Sequence[object], old: Sequence[object]) -> tuple[list[int], list[int]]:

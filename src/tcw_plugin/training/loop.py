@@ -12,7 +12,7 @@ import torch
 from tcw_plugin.base import ranks
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.stopping import StoppedError, stop_requests
-from tcw_plugin.model.checkpoint import Card, save_checkpoint
+from tcw_plugin.model.checkpoint import CheckpointMetadata, save_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.batches import Batch
 from tcw_plugin.training.metrics import Rows
@@ -31,7 +31,7 @@ class Trainer:
         self,
         stepper: Stepper,
         validator: Validator,
-        card: Card,
+        metadata: CheckpointMetadata,
         folder: RunFolder,
         report: Callable[[Rows], None],
         seconds_for_steps: Callable[[Forecaster], float],
@@ -40,7 +40,7 @@ class Trainer:
 
         `seconds_for_steps` is asked once, with a model to time, what is left of a budget in time.
         """
-        self._stepper, self._validator, self._card = stepper, validator, card
+        self._stepper, self._validator, self._metadata = stepper, validator, metadata
         self._folder, self._report, self._seconds_for_steps = folder, report, seconds_for_steps
         self.state, self.options = stepper.state, stepper.options
         self._saved = time.monotonic()
@@ -138,6 +138,6 @@ class Trainer:
         """Write what follows from the saved state. If a kill comes between the two, resuming does it again."""
         best = self.state.best
         if best and best.updates == self.state.counters.updates:
-            model, card = self.state.averaged(), self._card.model_copy(update=asdict(best))
-            ranks.on_first(lambda: save_checkpoint(self._folder.checkpoint, model, card))
+            model, metadata = self.state.averaged(), self._metadata.model_copy(update=asdict(best))
+            ranks.on_first(lambda: save_checkpoint(self._folder.checkpoint, model, metadata))
         ranks.on_first(lambda: self._report(self.state.metrics.rows))

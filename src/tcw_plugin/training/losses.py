@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tcw_plugin.base.errors import TcwError, suggestion
 from tcw_plugin.grid.harmonics import PowerSpectrum
-from tcw_plugin.model.blueprint import Blueprint
+from tcw_plugin.model.spec import ModelSpec
 
 # The fair CRPS leaves one member free to stray; a little of the ordinary one holds it (Lang et al., 2024).
 _FAIRNESS = 0.95
@@ -38,9 +38,9 @@ class Outcome:
 class Loss(nn.Module):
     area: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.register_buffer("area", torch.tensor(blueprint.grid.area_weights).float(), persistent=False)
+        self.register_buffer("area", torch.tensor(spec.grid.area_weights).float(), persistent=False)
 
 
 class MSE(Loss):
@@ -64,11 +64,11 @@ class Gradient(Loss):
     They count relative to those of the true change, so one weight suits any variable and resolution.
     """
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        if not blueprint.grid.is_regular:
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        if not spec.grid.is_regular:
             raise TcwError("The gradient loss needs a regular grid. Use the spectral loss, or regrid with data.grid.")
-        self.shape, self.periodic = blueprint.grid.shape, blueprint.grid.is_periodic
+        self.shape, self.periodic = spec.grid.shape, spec.grid.is_periodic
 
     def forward(self, outcome: Outcome) -> Tensor:
         change = outcome.change.masked_fill(outcome.unknown, torch.nan)
@@ -87,9 +87,9 @@ class Gradient(Loss):
 class Spectral(Loss):
     """The CRPS of log power at each wavenumber. It objects to smoothing, and not to a feature being misplaced."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.power = PowerSpectrum(blueprint.grid)
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        self.power = PowerSpectrum(spec.grid)
 
     def forward(self, outcome: Outcome) -> Tensor:
         field = ((outcome.truth - outcome.truth.nanmean(-1, keepdim=True)) / outcome.scale).nan_to_num()
@@ -105,10 +105,10 @@ class Geostrophic(Loss):
     eastward: Tensor
     latitudes: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        grid = blueprint.grid
-        index = {(each.param, each.level): row for row, each in enumerate(blueprint.roles.outputs)}
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        grid = spec.grid
+        index = {(each.param, each.level): row for row, each in enumerate(spec.roles.outputs)}
         levels = [
             level for param, level in index if level and param == "z" and {("u", level), ("v", level)} <= set(index)
         ]
@@ -166,9 +166,9 @@ def almost_fair_crps(errors: Tensor) -> Tensor:
     return score
 
 
-def variable_weights(blueprint: Blueprint, chosen: Mapping[str, float]) -> Tensor:
+def variable_weights(spec: ModelSpec, chosen: Mapping[str, float]) -> Tensor:
     """Weights that sum to 1. A level counts by its pressure, times any weight chosen for it or its parameter."""
-    outputs = blueprint.roles.outputs
+    outputs = spec.roles.outputs
     known = {name for each in outputs for name in (each.name, each.param)}
     for name in chosen.keys() - known:
         raise TcwError(f"training.variable_weights names '{name}', which is no output. {suggestion(name, known)}")

@@ -32,7 +32,7 @@ class Metrics:
 
 
 def write_metrics(path: Path, rows: Rows) -> None:
-    with atomic_output(path, overwrite=True) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+    with atomic_output(path, overwrite=True) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writeheader()
         writer.writerows({key: f"{value:.9g}" for key, value in row.items()} for row in rows)

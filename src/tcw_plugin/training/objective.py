@@ -23,9 +23,9 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         used = {"crps", *options.loss, *(name for stage in options.stages for name in stage.loss or ())}
-        self.losses = nn.ModuleDict({name: LOSSES[name](model.blueprint) for name in sorted(used)})
-        self.register_buffer("area", torch.tensor(model.blueprint.grid.area_weights).float(), persistent=False)
-        self.register_buffer("weights", variable_weights(model.blueprint, options.variable_weights), persistent=False)
+        self.losses = nn.ModuleDict({name: LOSSES[name](model.spec) for name in sorted(used)})
+        self.register_buffer("area", torch.tensor(model.spec.grid.area_weights).float(), persistent=False)
+        self.register_buffer("weights", variable_weights(model.spec, options.variable_weights), persistent=False)
 
     def forward(self, batch: Batch, losses: Mapping[str, float], noise: Tensor | None) -> Tensor:
         """The (sample, variable) loss. `noise` is (sample, member, step, size)."""

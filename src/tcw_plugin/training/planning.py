@@ -14,8 +14,8 @@ from tcw_plugin.base.machine import GIB, free_memory
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import ZERO
 from tcw_plugin.data.statistics import Statistics
-from tcw_plugin.model.blueprint import Blueprint
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.spec import ModelSpec
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.memory import SMALLER, Footprint, room
 from tcw_plugin.training.options import TrainingOptions
@@ -29,16 +29,16 @@ _STATES_TO_PREPARE = 6
 
 
 def plan_training(
-    blueprint: Blueprint, dataset: Dataset, options: TrainingOptions, device: torch.device, folder: Path | None = None
+    spec: ModelSpec, dataset: Dataset, options: TrainingOptions, device: torch.device, folder: Path | None = None
 ) -> tuple[TrainingOptions, str]:
     """The options with none left open, and the advice for if memory runs out all the same. All ranks ask together."""
-    roles, processes = blueprint.roles, ranks.count()
-    climatology = climatology_bytes(roles.outputs, blueprint.grid, dataset.training.times, blueprint.options.anomalies)
+    roles, processes = spec.roles, ranks.count()
+    climatology = climatology_bytes(roles.outputs, spec.grid, dataset.training.times, spec.options.anomalies)
     ranks.on_first(lambda: _require_host_memory(climatology + _STATES_TO_PREPARE * dataset.source.state_bytes))
     available = min(ranks.gathered(room(device))) - climatology  # validation keeps it on the device
     with out_of_memory_advice(f"Even one sample at a time will not fit. {SMALLER}"):
-        sizes = blueprint.grid.size, len(blueprint.timesteps), len(blueprint.anomalies)
-        model = Forecaster(blueprint, Statistics.placeholder(roles, *sizes))
+        sizes = spec.grid.size, len(spec.timesteps), len(spec.anomalies)
+        model = Forecaster(spec, Statistics.placeholder(roles, *sizes))
         speed = ranks.on_first(lambda: _speed_settings(model, options, device))
         model.set_precision(speed["precision"])
         footprint = Footprint.measure(model, dataset, options, device)

@@ -8,34 +8,34 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics, compute_statistics
 from tcw_plugin.model.archive import Archive, write_archive
-from tcw_plugin.model.checkpoint import Card
+from tcw_plugin.model.checkpoint import CheckpointMetadata
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.faults import Screened
 from tcw_plugin.training.run_folder import RunFolder
 from tcw_plugin.verification.baseline import Climatology
 
 
-def prepare(dataset: Dataset, card: Card, folder: RunFolder) -> tuple[Statistics, Climatology]:
+def prepare(dataset: Dataset, metadata: CheckpointMetadata, folder: RunFolder) -> tuple[Statistics, Climatology]:
     """The first rank computes them, unless an earlier start has; then every rank reads them."""
-    ranks.on_first(lambda: _compute(dataset, card, folder))
+    ranks.on_first(lambda: _compute(dataset, metadata, folder))
     if not folder.statistics.exists():
         raise TcwError(f"Process {ranks.rank()} cannot see {folder.path}. Choose an --out that all nodes share.")
     archive = Archive(folder.statistics, "statistics")
     with archive.checked():
-        statistics = Statistics(**{name: tensor.clone() for name, tensor in archive.group("statistics").items()})
-    return statistics, Climatology.of_checkpoint(folder.checkpoint, card, dataset.source)
+        statistics = Statistics.from_stored({name: x.clone() for name, x in archive.group("statistics").items()})
+    return statistics, Climatology.of_checkpoint(folder.checkpoint, metadata, dataset.source)
 
 
-def _compute(dataset: Dataset, card: Card, folder: RunFolder) -> None:
-    blueprint, roles, fingerprint = card.blueprint, dataset.roles, card.provenance.fingerprint
-    inputs = [fingerprint, [names(group) for group in vars(roles).values()], blueprint.timesteps, blueprint.anomalies]
+def _compute(dataset: Dataset, metadata: CheckpointMetadata, folder: RunFolder) -> None:
+    spec, roles, fingerprint = metadata.spec, dataset.roles, metadata.provenance.fingerprint
+    inputs = [fingerprint, [names(group) for group in vars(roles).values()], spec.timesteps, spec.anomalies]
     made_from = json.dumps(inputs, default=str)
     saved = folder.statistics.exists() and folder.climatology.exists()
     if saved and Archive(folder.statistics, "statistics").header == made_from:
         return
     log.info("Computing the statistics and climatology of the training period.")
     folder.statistics.unlink(missing_ok=True)  # it vouches for the climatology too
-    source, anomalies = Screened(dataset.source), [roles.prognostic[index] for index in blueprint.anomalies]
+    source, anomalies = Screened(dataset.source), [roles.prognostic[index] for index in spec.anomalies]
     saved_at = folder.climatology_sums, json.dumps(fingerprint)
     climatology = Climatology.fit(
         source, dataset.training.times, roles.outputs, dataset.frequency, names(anomalies), saved_at
@@ -43,8 +43,6 @@ def _compute(dataset: Dataset, card: Card, folder: RunFolder) -> None:
     climatology.save(folder.climatology, fingerprint)
     of_anomalies = climatology.coefficients_of(anomalies)
     del climatology  # the statistics need its memory
-    statistics = compute_statistics(
-        source, dataset.training, roles, blueprint.timesteps, blueprint.anomalies, of_anomalies
-    )
-    write_archive(folder.statistics, "statistics", made_from, {"statistics": vars(statistics)})
+    statistics = compute_statistics(source, dataset.training, roles, spec.timesteps, spec.anomalies, of_anomalies)
+    write_archive(folder.statistics, "statistics", made_from, {"statistics": statistics.stored})
     folder.climatology_sums.unlink(missing_ok=True)

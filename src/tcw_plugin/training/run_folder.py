@@ -75,8 +75,8 @@ class RunFolder:
         self._drop_working_files()
 
     def write(self, path: Path, text: str) -> None:
-        with atomic_output(path, overwrite=True) as draft:
-            draft.write_text(text, "utf-8")
+        with atomic_output(path, overwrite=True) as temporary:
+            temporary.write_text(text, "utf-8")
 
     def _read_record(self) -> dict[str, Any] | None:
         """None for a new folder. One that is neither new nor an unfinished run is refused."""
@@ -131,9 +131,9 @@ class RunFolder:
     def _sweep(self) -> None:
         """Remove the drafts that a kill left of the run's own files."""
         own = tuple(f".{path.name}." for path in vars(self).values() if isinstance(path, Path))
-        for draft in self.path.glob(".*.partial"):
-            if draft.name.startswith(own):
-                shutil.rmtree(draft, ignore_errors=True)
+        for temporary in self.path.glob(".*.partial"):
+            if temporary.name.startswith(own):
+                shutil.rmtree(temporary, ignore_errors=True)
 
     def _write_record(self, provenance: Provenance, finished: bool) -> None:
         self.write(self._record, json.dumps({"finished": finished, **provenance.model_dump(mode="json")}, indent=2))

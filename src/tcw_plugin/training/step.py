@@ -94,7 +94,7 @@ class Stepper:
         gradient = whole(torch.nn.utils.clip_grad_norm_(self.state.model.parameters(), _GRADIENT_LIMIT))
         learning_rate, counters = self.options.learning_rate * learning_rate_factor(self.progress), self.state.counters
         self.state.update(learning_rate, ~gradient.isfinite())
-        counters.stochastic = stage.members > 1 or self.state.model.blueprint.options.is_generative
+        counters.stochastic = stage.members > 1 or self.state.model.spec.options.is_generative
         results = Download(torch.cat(losses)), Download(gradient)
         self.record()
         self._queued = _Queued(counters.updates, samples, *results, learning_rate, waited, began)

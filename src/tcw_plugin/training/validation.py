@@ -17,7 +17,7 @@ from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.dataset import Dataset
 from tcw_plugin.training.options import TrainingOptions
 from tcw_plugin.verification.baseline import Climatology
-from tcw_plugin.verification.cases import Truth, launches, model_cases, scorable_starts
+from tcw_plugin.verification.pairs import Truth, initial_conditions, model_pairs, scorable_starts
 from tcw_plugin.verification.scores import Scores
 
 
@@ -36,7 +36,7 @@ class Validator:
         """Read the initial states now, so that a flawed one is refused before the work and not after it."""
         scored = self.starts(model, list(self.plan), self.most_starts)
         fitted = self.starts(model, self.timesteps[:1], 2 * self.most_starts)
-        deque(launches(model, self._truth, ranks.share(sorted({*scored, *fitted}))), maxlen=0)
+        deque(initial_conditions(model, self._truth, ranks.share(sorted({*scored, *fitted}))), maxlen=0)
 
     def score(self, model: Forecaster) -> dict[str, float]:
         """RMSE, ACC and activity of each variable at each lead, and under `acc` the mean of all ACCs."""
@@ -54,7 +54,7 @@ class Validator:
         return scores
 
     def starts(self, model: Forecaster, leads: Sequence[timedelta], most: int) -> list[datetime]:
-        return scorable_starts(model.blueprint, self._truth, self._truth.period, leads, most)
+        return scorable_starts(model.spec, self._truth, self._truth.period, leads, most)
 
     def seconds_for(self, model: Forecaster, steps: int) -> float:
         """How long the ranks take over so many steps of forecasts, going by the last scoring, or else a short trial."""
@@ -74,8 +74,8 @@ class Validator:
         self, model: Forecaster, plan: Plan, starts: Sequence[datetime], ensemble: Ensemble | None = None
     ) -> Scores:
         self._climatology, began = self._climatology.to(model.device), time.monotonic()
-        scores = Scores(model.blueprint.grid, names(self._truth.variables), list(plan))
-        scores.add(model_cases(model, self._truth, self._climatology, starts, plan, ensemble))
+        scores = Scores(model.spec.grid, names(self._truth.variables), list(plan))
+        scores.add(model_pairs(model, self._truth, self._climatology, starts, plan, ensemble))
         if steps := len(starts) * count_steps(plan) * (ensemble.members if ensemble else 1):
             self._seconds_per_step = (time.monotonic() - began) / steps
         return scores

@@ -16,10 +16,10 @@ from tcw_plugin.base.transfers import upload
 from tcw_plugin.data.climatology import DAILY_TERMS, CoarseClimatology, climatology_at
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
-from tcw_plugin.data.variables import Variable
 from tcw_plugin.model.archive import Archive, write_archive
-from tcw_plugin.model.checkpoint import Card
+from tcw_plugin.model.checkpoint import CheckpointMetadata
 from tcw_plugin.model.history import seconds
+from tcw_plugin.variables.table import Variable
 from tcw_plugin.verification.climatology import fit_climatology
 
 # A file of its own, because it can be many times the size of the weights and forecasts do not need it.
@@ -50,10 +50,10 @@ class Climatology:
         return cls(*fit_climatology(source, times, variables, in_full, saved_at), variables, variables, frequency)
 
     @classmethod
-    def of_checkpoint(cls, checkpoint: Path, card: Card, source: Source) -> "Climatology":
+    def of_checkpoint(cls, checkpoint: Path, metadata: CheckpointMetadata, source: Source) -> "Climatology":
         """The one saved beside a checkpoint, or else fitted again to its training period in `source`."""
-        path, made = checkpoint.with_name(CLIMATOLOGY_NAME), card.provenance
-        variables = card.blueprint.roles.outputs
+        path, made = checkpoint.with_name(CLIMATOLOGY_NAME), metadata.provenance
+        variables = metadata.spec.roles.outputs
         if path.is_file() and json.loads((archive := Archive(path, "climatology")).header) == made.fingerprint:
             coarse = CoarseClimatology(**parts) if (parts := archive.group("coarse")) else None
             return cls(archive.group("climatology")["coefficients"], coarse, variables, variables, made.frequency)
@@ -66,7 +66,7 @@ class Climatology:
                 f"Scores need the climatology of the training period ({period}). Give the run folder, which "
                 f"holds it as {CLIMATOLOGY_NAME}, or add that period's data."
             )
-        return cls.fit(source, times, held, made.frequency, card.blueprint.options.anomalies).of(variables)
+        return cls.fit(source, times, held, made.frequency, metadata.spec.options.anomalies).of(variables)
 
     @classmethod
     def unknown(cls, variables: Sequence[Variable], points: int) -> "Climatology":

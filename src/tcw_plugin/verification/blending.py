@@ -20,7 +20,7 @@ from tcw_plugin.forecasting.prediction import finite, require_finite
 from tcw_plugin.forecasting.rollout import Rollout
 from tcw_plugin.forecasting.schedules import Autoregressive, Blend, Hybrid, PerLead, Schedule, usual_schedules
 from tcw_plugin.model.forecaster import Forecaster
-from tcw_plugin.verification.cases import Truth, launches, readers
+from tcw_plugin.verification.pairs import Truth, initial_conditions, readers
 
 # Each further path costs a forecast as much again, so it must cut the mean square error by this share.
 _WORTHWHILE = 0.004
@@ -59,10 +59,10 @@ def fit_schedule(
     leads: Sequence[timedelta],
 ) -> tuple[Schedule, Schedule]:
     """The best blend of the candidates per lead, and the best trunk for members. Each rank gives its own starts."""
-    timesteps = model.blueprint.timesteps
+    timesteps = model.spec.timesteps
     paths = candidate_paths(candidates, leads, timesteps)
     products = _error_products(model, truth, starts, paths)
-    accumulates = any(each.aggregation == "sum" for each in model.blueprint.roles.outputs)
+    accumulates = any(each.aggregation == "sum" for each in model.spec.roles.outputs)
     shortest = Autoregressive(timesteps[0])
     blends: list[tuple[timedelta, Schedule]] = []
     errors = np.zeros(len(candidates))
@@ -141,14 +141,14 @@ def _error_products(
 ) -> dict[timedelta, Tensor]:
     """Per lead, (block, variable, path, path) area-weighted sums of products of the state's errors."""
     device, variables = model.device, len(truth.variables)
-    area = torch.tensor(model.blueprint.grid.area_weights, device=device).sqrt().float()
+    area = torch.tensor(model.spec.grid.area_weights, device=device).sqrt().float()
     sums = {lead: torch.zeros(_BLOCKS, variables, len(each), len(each)).double() for lead, each in paths.items()}
     times = truth.period.select(truth.source.times(names(truth.variables))).tolist()
-    for launch in launches(model, truth, starts):
-        blocks = torch.tensor([_BLOCKS * bisect_left(times, start) // len(times) for start in launch.starts])
-        wanted = {lead: each for lead, each in paths.items() if lead <= truth.period.end - launch.starts[0]}
-        rollout, absent, results = Rollout(model, launch, wanted), launch.absent(), {}
-        read = partial(truth.at, launch.starts, window=ZERO, device=device)
+    for initial in initial_conditions(model, truth, starts):
+        blocks = torch.tensor([_BLOCKS * bisect_left(times, start) // len(times) for start in initial.starts])
+        wanted = {lead: each for lead, each in paths.items() if lead <= truth.period.end - initial.starts[0]}
+        rollout, absent, results = Rollout(model, initial, wanted), initial.absent(), {}
+        read = partial(truth.at, initial.starts, window=ZERO, device=device)
         for lead, fields in zip(wanted, overlapped(read, wanted, readers(truth.source, len(blocks))), strict=True):
             outputs = list(rollout.advance(wanted[lead]).values())
             products = _products([output[:, :variables] for output in outputs], upload(fields, device), area)

@@ -18,12 +18,12 @@ from tcw_plugin.base.threads import overlapped
 from tcw_plugin.base.times import Times
 from tcw_plugin.data.climatology import DAILY_TERMS, SEASONAL_TERMS, CoarseClimatology, HarmonicFit, spans_a_year
 from tcw_plugin.data.roles import names
-from tcw_plugin.data.source import Source, Values, reading_threads
+from tcw_plugin.data.source import Source, reading_threads
 from tcw_plugin.data.statistics import some_times
-from tcw_plugin.data.variables import Variable
-from tcw_plugin.grid.grid import Grid
+from tcw_plugin.grid.grid import Grid, Values
 from tcw_plugin.grid.regrid import Regridder
 from tcw_plugin.model.archive import Archive, write_archive
+from tcw_plugin.variables.table import Variable
 
 # With the fewest dates, the fit's error has under 1% of the variance of the anomalies.
 _FEWEST_TIMES, _MOST_TIMES, _BYTES_TO_READ = 4096, 16384, 2**35

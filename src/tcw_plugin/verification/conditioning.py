@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from tcw_plugin.base.times import format_duration, format_time
 from tcw_plugin.data.roles import names
-from tcw_plugin.forecasting.launch import Launch
+from tcw_plugin.forecasting.initial_conditions import InitialConditions
 from tcw_plugin.forecasting.paths import StepPath
 from tcw_plugin.model.contracts import Conditions, Modulator
 from tcw_plugin.model.forecaster import Forecaster
@@ -24,15 +24,15 @@ _LEAST_RESPONSE = 0.01
 
 
 @torch.no_grad()
-def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
+def check_conditioning(model: Forecaster, initial: InitialConditions) -> dict[str, Any]:
     """Of one start without members. Each change is from the shortest step, as a share of the root mean square.
 
     The response is the whole model's; the similarity and the modulation are its first network's.
     """
-    steps, history = model.blueprint.timesteps, launch.history()
+    steps, history = model.spec.timesteps, initial.history()
     dts = seconds(steps).to(model.device).split(1)
-    features = model.normaliser.features(history, dts[0], launch.forcing([StepPath().then(steps[0])]))
-    area = torch.tensor(model.blueprint.grid.area_weights, device=model.device).sqrt()
+    features = model.normaliser.features(history, dts[0], initial.forcing([StepPath().then(steps[0])]))
+    area = torch.tensor(model.spec.grid.area_weights, device=model.device).sqrt()
     contexts = [model.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time)) for dt in dts]
     modulation: dict[str, list[float]] = {}
 
@@ -59,13 +59,11 @@ def check_conditioning(model: Forecaster, launch: Launch) -> dict[str, Any]:
     # Like any two equal contexts, two empty ones cannot be told apart.
     similarity = 1 - torch.cdist(directions, directions).square() / 2
     return {
-        "start": format_time(launch.starts[0]),
+        "start": format_time(initial.starts[0]),
         "timesteps": list(map(format_duration, steps)),
         "ignores_dt": largest < _LEAST_RESPONSE if len(steps) > 1 else None,
         "verdict": _verdict(largest, len(steps)),
-        "response": dict(
-            zip(names(model.blueprint.roles.outputs), map(list, zip(*response, strict=True)), strict=True)
-        ),
+        "response": dict(zip(names(model.spec.roles.outputs), map(list, zip(*response, strict=True)), strict=True)),
         "similarity": similarity.tolist(),
         "modulation": modulation,
     }

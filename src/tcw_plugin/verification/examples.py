@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from tcw_plugin.base.times import DAY
-from tcw_plugin.data.source import Values
-from tcw_plugin.verification.cases import Case
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.verification.pairs import Pair
 
 _HEADLINES = ("z_500", "t_850", "msl", "2t", "tp", "10u")
 _MOST_VARIABLES = 4
@@ -49,16 +49,16 @@ class Examples:
         self.leads, self._first = leads, first
         self.found: dict[str, dict[timedelta, Example]] = {name: {} for name in self._rows}
 
-    def add(self, case: Case) -> None:
+    def add(self, pair: Pair) -> None:
         for name, row in self._rows.items():
-            held = self.found[name].get(case.lead)
-            if case.lead not in self.leads or (held and held.start != self._first):
+            held = self.found[name].get(pair.lead)
+            if pair.lead not in self.leads or (held and held.start != self._first):
                 continue
-            truths, forecasts, usual = (x[..., row, :].cpu() for x in (case.truth, case.members, case.climatology))
+            truths, forecasts, usual = (x[..., row, :].cpu() for x in (pair.truth, pair.members, pair.climatology))
             anomalies = torch.cat([truths[:, None], forecasts], 1) - usual[:, None]
-            for start, (truth, *members) in zip(case.starts, anomalies.numpy(), strict=True):
+            for start, (truth, *members) in zip(pair.starts, anomalies.numpy(), strict=True):
                 if np.isfinite(truth).any():
                     member = members[0].copy() if len(members) > 1 else None
-                    self.found[name][case.lead] = Example(start, truth.copy(), np.mean(members, 0), member)
+                    self.found[name][pair.lead] = Example(start, truth.copy(), np.mean(members, 0), member)
                     if start != self._first:
                         break

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from tcw_plugin.grid.grid import Floats, Grid
 from tcw_plugin.verification.bootstrap import Blocks
-from tcw_plugin.verification.cases import Case
+from tcw_plugin.verification.pairs import Pair
 from tcw_plugin.verification.regions import WHOLE
-from tcw_plugin.verification.terms import FORECASTERS, Terms, metric, start_terms
+from tcw_plugin.verification.statistics import FORECASTERS, ScoreStatistics, metric, start_statistics
 
 
 class Scores:
@@ -29,14 +29,21 @@ class Scores:
         self.variables, self.leads, self.regions = list(variables), list(leads), list(regions)
         self.blocks = blocks or Blocks()
         self._areas = torch.from_numpy(np.stack(list(regions.values()), axis=1))
-        shape = self.blocks.count, len(leads), len(regions), len(FORECASTERS), len(variables), len(Terms._fields)
+        shape = (
+            self.blocks.count,
+            len(leads),
+            len(regions),
+            len(FORECASTERS),
+            len(variables),
+            len(ScoreStatistics._fields),
+        )
         self.sums = torch.zeros(shape, dtype=torch.float64)
 
-    def add(self, cases: Iterable[Case]) -> None:
-        for case in cases:
-            self._areas = self._areas.to(case.truth.device)
-            terms = torch.cat([start_terms(part, self._areas) for part in case.by_variables()], dim=3)
-            self.sums[:, self.leads.index(case.lead)].index_add_(0, self.blocks.of(case.starts), terms.cpu())
+    def add(self, pairs: Iterable[Pair]) -> None:
+        for pair in pairs:
+            self._areas = self._areas.to(pair.truth.device)
+            statistics = torch.cat([start_statistics(part, self._areas) for part in pair.by_variables()], dim=3)
+            self.sums[:, self.leads.index(pair.lead)].index_add_(0, self.blocks.of(pair.starts), statistics.cpu())
 
     @property
     def counts(self) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tcw_plugin.grid.harmonics import PowerSpectrum
-from tcw_plugin.verification.cases import Case
+from tcw_plugin.verification.pairs import Pair
 
 
 class Spectra:
@@ -18,11 +18,11 @@ class Spectra:
         # The forecast's power, the truth's, and the count.
         self.sums = torch.zeros(len(leads), variables, 3, len(self.wavelengths), dtype=torch.float64)
 
-    def add(self, case: Case) -> None:
-        if case.lead in self.leads:
-            self._transform.to(case.truth.device)
-            self.sums[self.leads.index(case.lead)] += torch.cat(
-                [self._sums(part) for part in case.by_variables()]
+    def add(self, pair: Pair) -> None:
+        if pair.lead in self.leads:
+            self._transform.to(pair.truth.device)
+            self.sums[self.leads.index(pair.lead)] += torch.cat(
+                [self._sums(part) for part in pair.by_variables()]
             ).cpu()
 
     @property
@@ -30,7 +30,7 @@ class Spectra:
         """(lead, variable, 2, wavelength): the forecast's and the truth's."""
         return self.sums[:, :, :2] / self.sums[:, :, 2:]
 
-    def _sums(self, case: Case) -> Tensor:
-        forecast = self._transform(case.members - case.climatology[:, None])[..., 1:].mean(1)
-        true = self._transform(case.truth - case.climatology)[..., 1:]
+    def _sums(self, pair: Pair) -> Tensor:
+        forecast = self._transform(pair.members - pair.climatology[:, None])[..., 1:].mean(1)
+        true = self._transform(pair.truth - pair.climatology)[..., 1:]
         return torch.stack([forecast, true, torch.ones_like(true)], 2).masked_fill(true[:, :, None].isnan(), 0).sum(0)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from tcw_plugin.base.times import HOUR, format_duration
-from tcw_plugin.data.variables import Variable
+from tcw_plugin.variables.table import Variable
 from tcw_plugin.verification.scores import Scores
-from tcw_plugin.verification.terms import FORECASTERS, METRICS, metric
+from tcw_plugin.verification.statistics import FORECASTERS, METRICS, metric
 
 Row = dict[str, Any]
 

@@ -20,7 +20,7 @@ _PRELOADED = [
     "tcw_plugin.api.training",
     "tcw_plugin.cli.app",
     "tcw_plugin.data.preparing",
-    "tcw_plugin.output.curves",
+    "tcw_plugin.plotting.training",
 ]
 _PATIENCE = 600  # seconds; only a hang takes this long
 

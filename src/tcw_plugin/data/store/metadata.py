@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, format_duration, parse_duration
-from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.moments import Moments
-from tcw_plugin.data.readers.anemoi import array_values, open_group
-from tcw_plugin.data.store.chunks import CODEC
-from tcw_plugin.data.vocabulary import grid_request, resolution_name, variable_metadata
+from tcw_plugin.readers.anemoi import array_values, open_group
+from tcw_plugin.readers.chunks import CODEC
+from tcw_plugin.variables.anemoi import grid_request, resolution_name, variable_metadata
 
 _LAYOUT_VERSION = "0.14"  # Anemoi's
 
@@ -30,7 +30,7 @@ class Contents:
     moments: Moments
 
 
-def write_metadata(store: Path, source: Catalogue, contents: Contents, per_chunk: int) -> None:
+def write_metadata(store: Path, source: IndexedSource, contents: Contents, per_chunk: int) -> None:
     names, moments, grid = contents.names, contents.moments, source.grid
     (store / "data" / ".zarray").unlink(missing_ok=True)  # from a run that was killed while here
     group = zarr.open_group(store, mode="a", zarr_format=2)
@@ -66,7 +66,7 @@ def write_metadata(store: Path, source: Catalogue, contents: Contents, per_chunk
     group.attrs.update(_attributes(source, contents))
 
 
-def _attributes(source: Catalogue, contents: Contents) -> dict[str, Any]:
+def _attributes(source: IndexedSource, contents: Contents) -> dict[str, Any]:
     dates, grid = contents.dates, source.grid
     varying = [row for row, name in enumerate(contents.names) if name not in source.statics]
     whole, any_held = contents.present[:, varying].all(axis=1), contents.present[:, varying].any(axis=1)
@@ -97,7 +97,7 @@ def _attributes(source: Catalogue, contents: Contents) -> dict[str, Any]:
     }
 
 
-def _variable_metadata(source: Catalogue, name: str) -> dict[str, Any]:
+def _variable_metadata(source: IndexedSource, name: str) -> dict[str, Any]:
     variable = source.variables[name]
     metadata = variable_metadata(variable)
     if variable.aggregation and (window := source.window(name)):
@@ -105,7 +105,7 @@ def _variable_metadata(source: Catalogue, name: str) -> dict[str, Any]:
     return metadata | ({"constant_in_time": True} if name in source.statics else {})
 
 
-def _data_request(source: Catalogue) -> dict[str, Any]:
+def _data_request(source: IndexedSource) -> dict[str, Any]:
     variables = source.variables.values()
     return {
         **grid_request(source.grid),

@@ -12,19 +12,19 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.threads import overlapped, threads_for
 from tcw_plugin.base.times import ZERO, Times, format_duration, format_time
-from tcw_plugin.data.catalogue import Catalogue
+from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.memory import read_into
 from tcw_plugin.data.moments import Moments
-from tcw_plugin.data.store.chunks import chunk_path, dates_per_chunk, load_chunk, save_chunk
-from tcw_plugin.data.store.draft import resumable_output
 from tcw_plugin.data.store.metadata import Contents, read_contents, write_metadata
-from tcw_plugin.data.timeline import gaps
+from tcw_plugin.data.store.temporary import resumable_output
+from tcw_plugin.data.time_axis import gaps
+from tcw_plugin.readers.chunks import chunk_path, dates_per_chunk, load_chunk, save_chunk
 
 MOST_DATES = 2_000_000
 
 
 def write_store(
-    source: Catalogue, times: Times, frequency: timedelta | None, path: Path, job: str, old: Contents | None = None
+    source: IndexedSource, times: Times, frequency: timedelta | None, path: Path, job: str, old: Contents | None = None
 ) -> None:
     """Write the source at these times. With `old`, the contents of the store at `path`, they follow its dates."""
     names = list(source.variables)
@@ -34,16 +34,16 @@ def write_store(
     wanted = np.isin(dates, times)
     present = np.zeros((len(dates), len(names)), bool)
     numbers = np.unique(np.flatnonzero(wanted) // per_chunk).tolist()
-    with resumable_output(path, job) as draft, progress_bar() as bar:
+    with resumable_output(path, job) as temporary, progress_bar() as bar:
         moments = None
         if old is not None:
             if len(read_contents(path).dates) != kept:
                 raise TcwError(f"Another process has added to {path} meanwhile. Run the command again.")
             present[:kept], moments = old.present, old.moments
-            _link_chunks(path, draft, [n for n in range(-(-kept // per_chunk)) if n != numbers[0]])
-        if done := sum(chunk_path(draft, number).exists() for number in numbers):
+            _link_chunks(path, temporary, [n for n in range(-(-kept // per_chunk)) if n != numbers[0]])
+        if done := sum(chunk_path(temporary, number).exists() for number in numbers):
             log.info(f"Resuming: {done} of {len(numbers)} chunks were already written.")
-        writer = _ChunkWriter(source, dates, wanted, per_chunk, kept, path, draft)
+        writer = _ChunkWriter(source, dates, wanted, per_chunk, kept, path, temporary)
         # Each thread holds a chunk and its compressed copy, and perhaps those of an input that is a store too.
         threads = threads_for(3.4 * per_chunk * source.state_bytes)
         with closing(overlapped(writer, numbers, threads, queued=threads)) as results:
@@ -52,7 +52,7 @@ def write_store(
         assert moments is not None
         contents = Contents(names, dates, frequency, present, moments)
         _review(source, contents)
-        write_metadata(draft, source, contents, per_chunk)
+        write_metadata(temporary, source, contents, per_chunk)
 
 
 def _axis(first: np.datetime64, last: np.datetime64, frequency: timedelta | None) -> Times:
@@ -65,29 +65,29 @@ def _axis(first: np.datetime64, last: np.datetime64, frequency: timedelta | None
     return first + step * np.arange((last - first) // step + 1)
 
 
-def _link_chunks(store: Path, draft: Path, numbers: list[int]) -> None:
+def _link_chunks(store: Path, temporary: Path, numbers: list[int]) -> None:
     """Hard links take no room, and leave the old store whole until the new one replaces it."""
     for number in numbers:
-        if chunk_path(store, number).exists() and not chunk_path(draft, number).exists():
-            chunk_path(draft, number).hardlink_to(chunk_path(store, number))
+        if chunk_path(store, number).exists() and not chunk_path(temporary, number).exists():
+            chunk_path(temporary, number).hardlink_to(chunk_path(store, number))
 
 
 @dataclass(frozen=True, eq=False)
 class _ChunkWriter:
-    source: Catalogue
+    source: IndexedSource
     dates: Times
     wanted: NDArray[np.bool_]
     per_chunk: int
     kept: int  # the number of dates in the store that is being extended
     store: Path
-    draft: Path
+    temporary: Path
 
     def __call__(self, number: int) -> tuple[slice, Moments, NDArray[np.bool_]]:
         """The new dates of this chunk, their moments, and which of their fields have values."""
         names, first = list(self.source.variables), number * self.per_chunk
         new = slice(max(first, self.kept), min(first + self.per_chunk, len(self.dates)))
         block = np.empty((self.per_chunk, len(names), self.source.grid.size), np.float32)
-        if not load_chunk(chunk_path(self.draft, number), block):
+        if not load_chunk(chunk_path(self.temporary, number), block):
             if first < self.kept and not load_chunk(chunk_path(self.store, number), block):
                 raise TcwError(f"The last dates of {self.store} are damaged. Make or copy it again.")
             for place in range(new.start, first + self.per_chunk):
@@ -95,7 +95,7 @@ class _ChunkWriter:
                     read_into(block[place - first], self.source, self.dates[place].item(), names)
                 else:
                     block[place - first] = np.nan
-            save_chunk(chunk_path(self.draft, number), block)
+            save_chunk(chunk_path(self.temporary, number), block)
         moments, held = Moments.of(block[new.start - first : new.stop - first])
         if infinite := [names[row] for row in np.flatnonzero(np.isinf(moments.squares))]:
             when = format_time(self.dates[new.start])
@@ -103,7 +103,7 @@ class _ChunkWriter:
         return new, moments, held
 
 
-def _review(source: Catalogue, contents: Contents) -> None:
+def _review(source: IndexedSource, contents: Contents) -> None:
     """Refuse or report what only the values show."""
     moments = contents.moments
     if empty := [name for name, count in zip(contents.names, moments.count, strict=True) if not count]:

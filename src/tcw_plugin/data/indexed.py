@@ -1,0 +1,172 @@
+"""Any mix of files and stores as one Source, which reads a field when it is asked for."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from tcw_plugin.base.errors import AbsentFieldError, TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
+from tcw_plugin.data.source import COMBINE, Source
+from tcw_plugin.data.time_axis import common_times, coverage, time_axis
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.readers.index import Track
+from tcw_plugin.readers.intervals import Piece
+from tcw_plugin.readers.selection import Selection, choose_grid, choose_series
+from tcw_plugin.readers.series import UNDATED, Found, distinct_times
+from tcw_plugin.variables.table import canonical_name
+
+_EPOCH = datetime(1970, 1, 1)
+_NO_TIME = int(UNDATED.view(np.int64)[0])
+
+
+class IndexedSource(Source):
+    def __init__(self, found: Sequence[Found], selection: Selection) -> None:
+        chosen = choose_series(found, selection)
+        self.grid = choose_grid(chosen, selection.grid)
+        self.tracks = {name: Track(series, self.grid) for name, series in chosen.items()}
+        self.variables = {name: track.variable for name, track in self.tracks.items()}
+        self.statics = frozenset(name for name, series in chosen.items() if series[0].is_undated)
+        self.simulated = any(part.simulated for series in chosen.values() for part in series)
+        stored = {name: distinct_times(series) for name, series in chosen.items() if name not in self.statics}
+        instants = [times for name, times in stored.items() if not self.variables[name].aggregation]
+        self.frequency, keep = time_axis(instants or list(stored.values()), selection)
+        kept = {id(times): keep(times) for times in stored.values()}  # variables often share their times
+        self._times = {name: kept[id(times)] for name, times in stored.items()}
+        for name in stored:
+            if self.variables[name].aggregation:
+                self._keep_whole_windows(name, selection)
+
+    def _keep_whole_windows(self, name: str, selection: Selection) -> None:
+        ends = self._times[name]
+        whole = [self._cover(name, end, self.frequency) is not None for end in ends.view(np.int64).tolist()]
+        self._times[name] = ends[np.array(whole, bool)]
+        if selection.variables is None:
+            is_required = selection.frequency is not None or self._times.keys() == {name}
+        else:
+            is_required = name in map(canonical_name, selection.variables)
+        if not any(whole) and not is_required:
+            self._leave_out(name, self.why_never(name))
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        log.warning(f"Left out: {reason}")
+        del self.variables[name], self.tracks[name], self._times[name]
+
+    def drop_empty(self) -> None:
+        """Leave out the variables that seem to have no values at all."""
+        for name, times in list(self._times.items()):
+            if (
+                len(times)
+                and len(self._times) > 1
+                and not any(self._has_values(name, times[at].item()) for at in (0, len(times) // 2, -1))
+            ):
+                self._leave_out(name, f"{name} has no values at its first, middle or last time.")
+
+    def _has_values(self, name: str, time: datetime) -> bool:
+        with suppress(AbsentFieldError):
+            return bool(self.read(time, [name]).size)
+        return False
+
+    def complete_times(self) -> Times:
+        """The times to store or train on. Refuses input that has none, and reports times that are lost."""
+        if not self._times:
+            raise TcwError(f"The input has only static fields: {listing(self.variables)}. Add fields with dates.")
+        times = self.instant_times()
+        for name, own in self._times.items():
+            if self.variables[name].aggregation and not len(own):
+                raise TcwError(self.why_never(name))
+        instants = {name: own for name, own in self._times.items() if not self.variables[name].aggregation}
+        if not len(times):
+            raise TcwError(f"The variables share no time: {coverage(self._times)}. Choose with --variables.")
+        if any(len(own) > len(times) for own in instants.values()):
+            log.warning(f"Only the {len(times)} times that all variables share are used: {coverage(instants)}.")
+        return times
+
+    def why_never(self, name: str) -> str:
+        """Why an accumulation or extreme can be read at no time."""
+        series = self.tracks[name].series[-1]
+        end = int(series.times.max().astype(np.int64))
+        stored = format_duration((self.tracks[name].intervals.shortest(end) or 0) * SECOND)
+        step = f"{format_duration(self.frequency)} step" if self.frequency else "time step"
+        return (
+            f"{name} in {series.origin} covers {stored} at a time, and hours are missing to make up a whole "
+            f"{step}. Download {name} for every hour, or do without it. If a NetCDF variable covers another "
+            "interval, state that in its attribute `accumulation_period`."
+        )
+
+    @property
+    def is_random_access(self) -> bool:
+        """Whether training can read the input as it lies."""
+        varying = [part for track in self.tracks.values() for part in track.series if not part.is_undated]
+        return all(part.random_access and part.grid == self.grid for part in varying)
+
+    def times(self, names: Sequence[str]) -> Times:
+        self.require(names)
+        own = [self._times[name] for name in names if name not in self.statics]
+        return common_times(own) if own else self.instant_times()
+
+    def instant_times(self) -> Times:
+        """The times that have every instantaneous variable. An accumulation may be absent at some."""
+        instants = [times for name, times in self._times.items() if not self.variables[name].aggregation]
+        return common_times(instants or list(self._times.values()))
+
+    def read(self, time: datetime, names: Sequence[str], out: Values | None = None) -> Values:
+        return self._read(time, self.frequency, names, out)
+
+    def read_window(self, time: datetime, window: timedelta, names: Sequence[str], out: Values | None = None) -> Values:
+        return self._read(time, window, names, out)
+
+    def _read(self, time: datetime, window: timedelta | None, names: Sequence[str], out: Values | None) -> Values:
+        self.require(names)
+        values = self.room_for(names, out)
+        # In order of time, so that each date of a store is decompressed once.
+        plan = sorted((piece, row) for row, name in enumerate(names) for piece in self._pieces(name, time, window))
+        begun = set()
+        for piece, row in plan:
+            track = self.tracks[names[row]]
+            field = track.field(piece.start, piece.end)
+            field = field if piece.sign > 0 else -field
+            if row in begun and track.variable.aggregation:
+                COMBINE[track.variable.aggregation](values[row], field, out=values[row])
+            else:
+                values[row] = field
+            begun.add(row)
+            del field  # or its store could not reuse that memory for the next date
+        for row in {row for piece, row in plan if piece.sign < 0}:  # packing makes a dry difference negative
+            if (minimum := self.variables[names[row]].minimum) is not None:
+                np.maximum(values[row], minimum, out=values[row])
+        return values
+
+    def _pieces(self, name: str, time: datetime, window: timedelta | None) -> list[Piece]:
+        if name in self.statics:
+            return [Piece(_NO_TIME, _NO_TIME)]
+        end = (time - _EPOCH) // SECOND
+        ends = self._times[name].view(np.int64)
+        place = ends.searchsorted(end)
+        is_held = place < len(ends) and ends[place] == end
+        if not self.variables[name].aggregation:
+            if is_held:
+                return [Piece(end, end)]
+        elif (is_held or window != self.frequency) and (pieces := self._cover(name, end, window)):
+            return pieces
+        elif not len(ends):
+            raise AbsentFieldError(self.why_never(name))
+        elif is_held and window:
+            raise AbsentFieldError(
+                f"The input lacks part of the {format_duration(window)} of {name} before {format_time(time)}."
+            )
+        raise self.absent(name, time)
+
+    def window(self, name: str) -> timedelta | None:
+        """The interval that `read` covers for an accumulation or extreme."""
+        if self.frequency or not len(self._times[name]):
+            return self.frequency
+        return (self.tracks[name].intervals.shortest(int(self._times[name].view(np.int64)[0])) or 0) * SECOND
+
+    def _cover(self, name: str, end: int, window: timedelta | None) -> list[Piece] | None:
+        """Without a window, as when there is a single time, the stored interval stands."""
+        intervals = self.tracks[name].intervals
+        length = intervals.shortest(end) if window is None else window // SECOND
+        return intervals.cover(end - length, end) if length else None

@@ -1,0 +1,1 @@
+"""The simulated atmosphere of `tcw demo` and the tests."""

@@ -1,0 +1,149 @@
+"""What a batch of forecasts takes from the data: initial states, and forcings on the way."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import ZERO, Times, format_time
+from tcw_plugin.base.transfers import staging_buffer, upload
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.source import Source
+from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.paths import StepPath
+from tcw_plugin.forecasting.plan import Plan, count_uses
+from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.history import History, seconds
+from tcw_plugin.model.spec import ModelSpec
+from tcw_plugin.variables.table import Variable
+from tcw_plugin.variables.units import implausible
+
+_MOST_STDS = 50  # a marker such as -9999 lies beyond this; zeros that training saw too do not
+
+
+def find_lags(spec: ModelSpec, times: Times, starts: Sequence[datetime]) -> dict[datetime, timedelta]:
+    """For each start, the shortest trained step back to one of `times`; zero if there is none."""
+    known = set(times.tolist())
+    return {start: next((lag for lag in spec.timesteps if start - lag in known), ZERO) for start in starts}
+
+
+def forced_leads(spec: ModelSpec, plan: Plan) -> set[timedelta]:
+    """The leads at which a forecast reads forcings."""
+    return {path.parent.lead for path in count_uses(plan) if path} if spec.roles.forcing else set()
+
+
+def require_inputs(spec: ModelSpec, source: Source, starts: Sequence[datetime], plan: Plan) -> None:
+    """List everything that these forecasts need and the source lacks."""
+    roles = spec.roles
+    offsets = forced_leads(spec, plan)
+    forced = [start + offset for start in starts for offset in offsets]
+    lacking: dict[str, list[str]] = {}
+    for variables, needed in ((roles.prognostic, starts), (roles.forcing, forced)):
+        for name in names(variables):
+            times = source.times([name])
+            if len(absent := np.setdiff1d(np.array(needed, "datetime64[s]"), times)):
+                held = f"{format_time(times[0])} to {format_time(times[-1])}" if len(times) else "no time"
+                lacking.setdefault(f"at {listing(map(format_time, absent), 4)} (it has {held})", []).append(name)
+    if lacking:
+        faults = "; ".join(f"{listing(variables)} {when}" for when, variables in lacking.items())
+        raise TcwError(f"The input lacks {faults}. Choose another --date, or add the data.")
+
+
+class InitialConditions:
+    """Its batch runs over starts and, within each, over members. Making one only reads, so any thread may."""
+
+    def __init__(
+        self,
+        model: Forecaster,
+        source: Source,
+        lags: dict[datetime, timedelta],
+        ensemble: Ensemble | None = None,
+    ) -> None:
+        self.starts = list(lags)
+        self._model, self._source, self._lags, self._ensemble = model, source, lags, ensemble
+        prognostic = model.spec.roles.prognostic
+        self._state = self._read(self.starts, prognostic)
+        self._previous = self._read([start - lag for start, lag in lags.items()], prognostic)
+
+    @property
+    def members(self) -> int:
+        return self._ensemble.members if self._ensemble else 1
+
+    def groups(self, most: int) -> list["InitialConditions"]:
+        """The same starts, with at most so many of the members in each."""
+        groups = []
+        for ensemble in self._ensemble.groups(most) if self._ensemble else [None]:
+            groups.append(copy.copy(self))
+            groups[-1]._ensemble = ensemble
+        return groups
+
+    def history(self) -> History:
+        """Each member's initial states, on the model's device."""
+        model, ensemble = self._model, self._ensemble
+        history = History(self._state, self._previous, seconds(list(self._lags.values())), seconds(self.starts))
+        history = history.map(self._per_member)
+        if not (ensemble and ensemble.perturbation):
+            return history
+        variables, normaliser = self._state.shape[1], model.normaliser
+        fields = [ensemble.perturbations(start, model.spec.grid, variables, model.device) for start in self.starts]
+        # Both states move alike, so that the tendency between them stays as it was analysed.
+        offset = torch.cat(fields) * normaliser.scale[0, :variables]
+        state, previous = (normaliser.bounded(each + offset) for each in (history.state, history.previous))
+        return replace(history, state=state, previous=previous)
+
+    def absent(self) -> Tensor:
+        """(start, output, point), on the model's device: where its forecasts have no value."""
+        return self._model.normaliser.absent(upload(self._state, self._model.device))
+
+    def forcing(self, paths: Sequence[StepPath]) -> Tensor | None:
+        """The forcings at the start of each path's last step."""
+        variables = self._model.spec.roles.forcing
+        if not variables:
+            return None
+        times = [start + path.parent.lead for path in paths for start in self.starts]
+        return self._per_member(self._read(times, variables))
+
+    def noise(self, paths: Sequence[StepPath]) -> Tensor | None:
+        if not (self._ensemble and self._ensemble.noisy):
+            return None
+        vectors = [
+            self._ensemble.noise(start, path, self._model.noise_shape) for path in paths for start in self.starts
+        ]
+        return upload(torch.cat(vectors), self._model.device)
+
+    def _per_member(self, values: Tensor) -> Tensor:
+        values = upload(values, self._model.device)
+        return values if self.members == 1 else values.repeat_interleave(self.members, dim=0)
+
+    def _read(self, times: Sequence[datetime], variables: Sequence[Variable]) -> Tensor:
+        window = self._model.spec.forcing_window or ZERO  # the input's own interval may be another
+        values = staging_buffer((len(times), len(variables), self._source.grid.size), self._model.device)
+        for time, fields in zip(times, values.numpy(), strict=True):
+            self._source.read_window(time, window, names(variables), fields)
+        has_nans = dict(zip(self._model.spec.roles.inputs, self._model.statistics.has_nans, strict=True))
+        for sample, index in values.sum(dim=2).isfinite().logical_not().nonzero().tolist():
+            field = values[sample, index]
+            if not has_nans[variables[index]] or field.isinf().any() or field.isnan().all():
+                raise TcwError(
+                    f"{variables[index].name} at {format_time(times[sample])} has missing or infinite values at "
+                    f"{int((~field.isfinite()).sum())} points, unlike the training data. Give a complete field."
+                )
+        self._require_trained_units(values, times, variables)
+        return values
+
+    def _require_trained_units(self, values: Tensor, times: Sequence[datetime], variables: Sequence[Variable]) -> None:
+        """The readers let odd values pass, as they may be anomalies. A model of ordinary ones cannot take them."""
+        inputs, statistics = self._model.spec.roles.inputs, self._model.statistics
+        for (time, fields), (index, each) in product(zip(times, values, strict=True), enumerate(variables)):
+            field = fields[index]
+            if doubt := implausible(each, field.numpy(), f"the input at {format_time(time)}"):
+                mean, std = (table[[inputs.index(each)]] for table in (statistics.mean, statistics.std))
+                now, then = (implausible(each, x.numpy(), "") for x in (field.nanmean()[None], mean))
+                if (now and not then) or ((field - mean).abs() > _MOST_STDS * std).any():
+                    raise TcwError(doubt)

@@ -1,0 +1,159 @@
+"""A checkpoint on its device, and the forecasts that it makes from some data."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
+from pathlib import Path
+
+import torch
+
+from tcw_plugin.base.allocator import keep_freed_memory
+from tcw_plugin.base.devices import Precision, out_of_memory_advice
+from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
+from tcw_plugin.base.options import positive_duration
+from tcw_plugin.base.progress import log, progress_bar
+from tcw_plugin.base.times import ZERO, DurationLike, format_duration, format_time
+from tcw_plugin.data.opening import Opener, Selection
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.source import Source
+from tcw_plugin.forecasting.compiling import compiled_if_worthwhile
+from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.initial_conditions import InitialConditions, find_lags, require_inputs
+from tcw_plugin.forecasting.plan import Plan, accumulates_along_one_path, make_plan, regular_leads
+from tcw_plugin.forecasting.prediction import predict, require_host_memory
+from tcw_plugin.forecasting.schedules import PerLead, Schedule, parse_schedule
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
+
+_PERTURBATION = 0.5
+
+
+class InputError(TcwError):
+    """The initial state is absent, incomplete or too old. Unlike other faults, this one may pass by itself."""
+
+    exit_status = 4
+
+
+@contextmanager
+def _reading_input() -> Iterator[None]:
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except TcwError as error:
+        raise InputError(str(error)) from error
+
+
+class TrainedModel:
+    def __init__(self, run: Path, device: torch.device, precision: Precision) -> None:
+        keep_freed_memory()
+        self.path = checkpoint_path(run)
+        with out_of_memory_advice("The model's weights do not fit. Choose another --device, such as cpu."):
+            network, self.metadata = load_checkpoint(run)
+            self.network = network.to(device)
+        self.network.set_precision(precision)
+        self.spec = self.metadata.spec
+
+    def __repr__(self) -> str:
+        outputs, steps = names(self.spec.roles.outputs), map(format_duration, self.spec.timesteps)
+        return f"<Model {self.path}: {listing(outputs)} on {self.spec.grid}, in steps of {listing(steps)}>"
+
+    def begin(
+        self,
+        open_data: Opener,
+        dates: Sequence[datetime],
+        plan: Plan,
+        ensemble: Ensemble | None,
+        oldest: timedelta | None,
+    ) -> tuple[ForecastSpec, Iterator[ForecastStep]]:
+        """Check the input for forecasts from these dates, or its latest. They are computed as their steps are read."""
+        roles, grid = self.spec.roles, self.spec.grid
+        with _reading_input():
+            opened = open_data(Selection(names(roles.inputs), grid=grid))
+            self.require_same_units(opened)
+            # The latest time of any variable, so that an analysis that has half arrived is not passed over.
+            starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]
+            require_inputs(self.spec, opened, starts, plan)
+        if oldest and (now := datetime.now(UTC).replace(tzinfo=None)) - starts[-1] > oldest:
+            raise InputError(
+                f"The latest start, {format_time(starts[-1])}, is more than {format_duration(oldest)} before now "
+                f"({format_time(now)} UTC). Add a newer analysis, or raise --max-age."
+            )
+        lags = find_lags(self.spec, opened.times(names(roles.prognostic)), starts)
+        if alone := [format_time(start) for start, lag in lags.items() if not lag]:
+            log.warning(
+                "Forecasting from one state alone at %s: the input has no state one trained step earlier, "
+                "which would make the forecast better.",
+                listing(alone, 4),
+            )
+        if ensemble and not ensemble.noisy:
+            log.warning(
+                "This model was not trained as an ensemble, so its members differ only by their initial states. "
+                "Their spread is smaller than the error: do not read it as probabilities."
+            )
+        totals = [each.name for each in roles.outputs if each.aggregation == "sum"]
+        if totals and not accumulates_along_one_path(plan, self.spec.timesteps):
+            log.warning(
+                "This schedule reaches its leads by different paths, so the totals of %s can fall from one lead to "
+                "the next. To take their differences, use the default schedule or leave out --every.",
+                listing(totals),
+            )
+        simulated = self.metadata.provenance.simulated or opened.simulated
+        forecast_spec = ForecastSpec(
+            grid, roles.outputs, tuple(starts), tuple(plan), ensemble.members if ensemble else None, simulated
+        )
+        return forecast_spec, self._steps(opened, lags, plan, ensemble)
+
+    def ensemble(self, members: int | None, seed: int = 0, perturbation: float | None = None) -> Ensemble | None:
+        """Members differ by noise if the model was trained with it, and else by their initial states."""
+        if members is None:
+            if perturbation:
+                raise TcwError("A perturbation needs an ensemble. Give --members too.")
+            return None
+        if perturbation is None:
+            perturbation = 0.0 if self.metadata.stochastic else _PERTURBATION
+        return Ensemble(members, seed, perturbation, self.metadata.stochastic, self.metadata.noise_scale)
+
+    def schedule(self, steps: str | Schedule | None = None, ensemble: Ensemble | None = None) -> Schedule:
+        if steps in (None, "default"):
+            return parse_schedule(self.metadata.ensemble_schedule if ensemble else self.metadata.schedule)
+        return parse_schedule(steps or "")
+
+    def plan(
+        self,
+        lead: DurationLike,
+        every: DurationLike | None = None,
+        steps: str | Schedule | None = None,
+        ensemble: Ensemble | None = None,
+    ) -> Plan:
+        """The paths to each lead. Without `every`, those on a single path given as `steps`, or at the shortest step."""
+        last, timesteps = positive_duration(lead), self.spec.timesteps
+        schedule = self.schedule(steps, ensemble)
+        mix = make_plan(schedule, [last], timesteps)[last]
+        if every is None and steps not in (None, "default") and len(mix) == 1 and not isinstance(schedule, PerLead):
+            taken = (step for path in mix for step, count in path.runs for _ in range(count))
+            return make_plan(schedule, accumulate(taken, initial=ZERO), timesteps)
+        interval = timesteps[0] if every is None else positive_duration(every)
+        return make_plan(schedule, regular_leads(last, interval), timesteps)
+
+    def require_same_units(self, source: Source) -> None:
+        """tcw converts the variables that it knows; any other must come as it did in training."""
+        for trained in self.spec.roles.varying:
+            given = source.variables.get(trained.name, trained)
+            if given.units != trained.units:
+                raise TcwError(f"{given.name} is in '{given.units}', but the model learned it in '{trained.units}'.")
+
+    def _steps(
+        self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
+    ) -> Iterator[ForecastStep]:
+        forecasts = len(lags) * (ensemble.members if ensemble else 1)
+        require_host_memory(self.network, forecasts // len(lags))
+        with progress_bar() as bar, compiled_if_worthwhile(self.network, plan, forecasts):
+            task = bar.add_task("Forecasting", total=len(lags) * len(plan))
+            for start, lag in lags.items():
+                with _reading_input(), out_of_memory_advice("Give the job more memory."):
+                    initial = InitialConditions(self.network, source, {start: lag}, ensemble)
+                for each in predict(self.network, initial, plan, to_host=True):
+                    yield ForecastStep(start, each.lead, each.window, each.values.numpy()[0])
+                    bar.advance(task)

@@ -1,0 +1,37 @@
+"""All that is needed to build a model again, apart from arrays."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer
+
+from tcw_plugin.base.options import Duration, Options, parsed_by
+from tcw_plugin.data.roles import Roles, names
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.options import ModelOptions
+
+
+def _read_grid(stored: Any) -> Grid:
+    if isinstance(stored, Grid):
+        return stored
+    return Grid(np.array(stored["row_latitudes"]), np.array(stored["row_lengths"]), stored["west"], stored["east"])
+
+
+def _write_grid(grid: Grid) -> dict[str, Any]:
+    rows = {"row_latitudes": grid.row_latitudes.tolist(), "row_lengths": grid.row_lengths.tolist()}
+    return {**rows, "west": grid.west, "east": grid.east}
+
+
+class ModelSpec(Options):
+    options: ModelOptions
+    grid: Annotated[Grid, parsed_by(_read_grid, dict), PlainSerializer(_write_grid)]
+    roles: Roles
+    timesteps: tuple[Duration, ...]  # those it is trained on, rising
+    forcing_window: Duration | None = None  # what forcings over an interval, such as tisr, cover
+    day_of_year: bool = False
+    noisy: bool = False  # whether it has the layers that take noise
+
+    @property
+    def anomalies(self) -> list[int]:
+        """Which prognostic variables are modelled as anomalies."""
+        return [i for i, name in enumerate(names(self.roles.prognostic)) if name in self.options.anomalies]

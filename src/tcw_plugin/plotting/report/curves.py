@@ -1,0 +1,117 @@
+"""The charts of one variable. An `entry` is one model's part of an evaluation's result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tcw_plugin.plotting.report.charts import Axis, Chart, Line, lead_axis, value_axis, wavelength_axis
+from tcw_plugin.plotting.report.scorecards import shown_score
+from tcw_plugin.plotting.styles import Style
+from tcw_plugin.verification.summary import USEFUL_ACC, Row
+
+Entries = Sequence[Mapping[str, Any]]
+
+_COLOURS = 6
+_SPECTRUM_POINTS = 48
+# Title, whether it has the variable's units, the baselines beside it, and the value to read it against.
+_SCORES = {
+    "rmse": ("RMSE", True, ("persistence", "climatology"), None),
+    "acc": ("Anomaly correlation", False, ("persistence",), USEFUL_ACC),
+    "activity": ("Activity: forecast / true deviation", False, (), 1.0),
+    "bias": ("Bias", True, (), 0.0),
+    "crps": ("CRPS", True, ("persistence", "climatology"), None),
+    "spread_skill": ("Spread / skill", False, (), 1.0),
+}
+_RANK_AXIS = Axis([(0.06, "below"), (0.5, "middle"), (0.94, "above")], "the truth among the members", (0, 1))
+
+
+def colour(place: int) -> str:
+    """Past the last colour they come again, dashed."""
+    return f"c{place % _COLOURS}" + " again" * (place >= _COLOURS)
+
+
+def rows_of(rows: Sequence[Row], name: str) -> list[Row]:
+    return [row for row in rows if row["variable"] == name]
+
+
+def score_charts(entries: Entries, name: str, style: Style) -> list[Chart]:
+    tables = [rows_of(entry["scores"], name) for entry in entries]
+    charts = []
+    for key, (title, has_units, baselines, guide) in _SCORES.items():
+        scale = style.scale if has_units else 1
+        if key == "crps" and not any(entry["members"] for entry in entries):
+            continue
+        models = [_score_line(rows, key, "model", colour(place), scale) for place, rows in enumerate(tables)]
+        if any(np.isfinite(line.y).any() for line in models):
+            lines = [*(_score_line(tables[0], key, each, each, scale) for each in baselines), *models[::-1]]
+            axes = lead_axis(tables[0][-1]["lead_hours"]), value_axis(lines, 0, guide or 0)
+            charts.append(Chart(f"{title}, {style.units}" if has_units else title, *axes, lines, guide))
+    return charts
+
+
+def _score_line(rows: Sequence[Row], key: str, forecaster: str, style: str, scale: float) -> Line:
+    # Several bands would only muddy each other; the comparison has intervals of its own.
+    intervals = [row["intervals"][key] for row in rows if forecaster == "model" and "change" not in row]
+    values = np.array([shown_score(row, key, forecaster) for row in rows], float) * scale
+    band = [each and [end * scale for end in each] for each in intervals]
+    return Line(f"{style} dots" if forecaster == "model" else style, [row["lead_hours"] for row in rows], values, band)
+
+
+def spectrum_charts(entries: Entries, name: str, style: Style, leads: Sequence[str]) -> list[Chart]:
+    """The power at the first of these leads, then its ratio to the truth's at each, all on one scale."""
+    found = {lead: rows for lead in leads if (rows := _at(entries, "spectra", name, lead))}
+    if not found:
+        return []
+    kilometres = entries[0]["wavelengths_km"]
+    edges = np.unique(np.geomspace(1, len(kilometres) + 1, _SPECTRUM_POINTS).round().astype(int)) - 1
+
+    def logarithm(values: Sequence[float]) -> np.ndarray:
+        """Of means over bands of wavenumbers, so that no peak is skipped."""
+        means = np.add.reduceat(values, edges[:-1]) / np.diff(edges)
+        return np.log10(np.where(means > 0, means, np.nan))
+
+    x, axis = logarithm(kilometres), wavelength_axis(kilometres)
+    lead, rows = next(iter(found.items()))
+    powers = [("truth", rows[-1][1]["truth"]), *((tint, row["forecast"]) for tint, row in rows)]
+    lines = [Line(tint, x, logarithm(power) + 2 * np.log10(style.scale)) for tint, power in powers]
+    absolute = Chart(f"Anomaly power at {lead}, ({style.units})²", axis, value_axis(lines, base=10), lines)
+    ratios = {
+        f"Power / truth's at {lead}": [
+            Line(tint, x, (logarithm(row["forecast"]) - logarithm(row["truth"])) / np.log10(2)) for tint, row in rows
+        ]
+        for lead, rows in found.items()
+    }
+    return [absolute, *_on_one_scale(ratios, axis, held=(-1, 1), guide=0, base=2)]
+
+
+def rank_charts(entries: Entries, name: str, leads: Sequence[str]) -> list[Chart]:
+    """Heights are against a flat histogram's, so that ensembles of any size can share a chart."""
+
+    def bars(tint: str, shares: Sequence[float]) -> Line:
+        edges, heights = np.linspace(0, 1, len(shares) + 1).repeat(2), np.repeat(shares, 2) * len(shares)
+        return Line(f"{tint} bars", edges, np.r_[0, heights, 0])
+
+    histograms = {
+        f"Rank histogram at {lead}": [bars(tint, row["shares"]) for tint, row in rows]
+        for lead in leads
+        if (rows := _at(entries, "rank_histograms", name, lead))
+    }
+    return _on_one_scale(histograms, _RANK_AXIS, held=(0, 1.5), guide=1)
+
+
+def _on_one_scale(
+    charts: Mapping[str, Sequence[Line]], x: Axis, held: Sequence[float], guide: float, base: int | None = None
+) -> list[Chart]:
+    y = value_axis([line for lines in charts.values() for line in lines], *held, base=base)
+    return [Chart(title, x, y, lines, guide) for title, lines in charts.items()]
+
+
+def _at(entries: Entries, key: str, name: str, lead: str) -> list[tuple[str, Row]]:
+    """Each entry's colour and row, the first last so that it is drawn on top."""
+    return [
+        (colour(place), row)
+        for place, entry in enumerate(entries)
+        for row in rows_of(entry.get(key, ()), name)
+        if row["lead"] == lead
+    ][::-1]

@@ -1,0 +1,57 @@
+"""An evaluation's result as HTML."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tcw_plugin.base.times import format_duration
+from tcw_plugin.plotting.captions import quantity
+from tcw_plugin.plotting.report import charts, curves, scorecards
+from tcw_plugin.plotting.report.maps import anomaly_maps
+from tcw_plugin.plotting.styles import style_of
+from tcw_plugin.variables.table import Variable
+from tcw_plugin.verification.examples import Examples
+from tcw_plugin.verification.pairs import Truth
+from tcw_plugin.verification.table import horizon_text
+
+
+def report_page(result: Mapping[str, Any], truth: Truth, examples: Examples) -> str:
+    """The variables that have `examples` come first and in full; the others are folded away, with fewer charts."""
+    entries = [result, *result["compared"]]
+    scored = {row["variable"] for row in result["scores"]}
+    by_name = {each.name: each for each in truth.variables}
+    variables = [by_name[name] for name in dict.fromkeys([*examples.found, *by_name]) if name in scored]
+
+    def section(variable: Variable) -> dict[str, Any]:
+        name, style = variable.name, style_of(variable)
+        is_headline = name in examples.found
+        shown = list(map(format_duration, examples.leads if is_headline else examples.leads[:1]))
+        return {
+            "name": name,
+            "title": quantity(variable),
+            "style": style,
+            "is_headline": is_headline,
+            "curves": curves.score_charts(entries, name, style),
+            "spectra": curves.spectrum_charts(entries, name, style, shown),
+            "ranks": curves.rank_charts(entries, name, shown),
+            "maps": anomaly_maps(examples.found.get(name, {}), truth.source.grid, style, result["simulated"]),
+        }
+
+    pages = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.globals.update(
+        charts=charts, curves=curves, cards=scorecards, horizon_text=horizon_text, partial=partial, zip=zip
+    )
+    return pages.get_template("page.html").render(
+        result=result,
+        entries=entries,
+        sections=list(map(section, variables)),
+        leads=scorecards.table_leads(result["scores"]),
+    )

@@ -1,0 +1,137 @@
+"""GRIB files, editions 1 and 2."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from threading import Lock
+
+import eccodes
+import numpy as np
+from cachetools import LRUCache, cached
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.times import SECOND
+from tcw_plugin.grid.grid import Indices, Values
+from tcw_plugin.readers.grib_headers import Header, field_name, read_header
+from tcw_plugin.readers.grib_messages import BrokenMessageError, Field, message_at, messages
+from tcw_plugin.readers.series import Found, Layout, Series, Unusable
+from tcw_plugin.variables.units import Conversion, UnitsError
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Decoder:
+    path: Path
+    origin: str
+    layout: Layout
+    conversion: Conversion
+    places: Indices  # (field, 2): the message's offset, and the field's position in the message
+
+    def load(self, index: int) -> Values:
+        with self._handle(index) as handle:
+            # The default marker of a missing point, 9999, can be a real value.
+            eccodes.codes_set(handle, "missingValue", np.nan)
+            return self.layout.arrange(self.conversion.apply(eccodes.codes_get_values(handle)))
+
+    def precision(self, index: int) -> float:
+        with self._handle(index) as handle:
+            if not eccodes.codes_is_defined(handle, "binaryScaleFactor"):
+                return 0.0
+            if eccodes.codes_get(handle, "bitsPerValue") == 0:
+                return 0.0
+            binary, decimal = (eccodes.codes_get(handle, f"{base}ScaleFactor") for base in ("binary", "decimal"))
+            return float(2.0**binary / 10.0**decimal * self.conversion.scale)
+
+    @contextmanager
+    def _handle(self, index: int) -> Iterator[int]:
+        offset, position = self.places[index].tolist()
+        with _refusing_damage(self.origin), self.path.open("rb") as file:
+            fields, _ = message_at(file, offset)
+            with _decoded(fields[position]) as handle:
+                yield handle
+
+
+def read_grib(path: Path, origin: str) -> Iterator[Found]:
+    rows: dict[tuple[Header, Layout], array[int]] = defaultdict(lambda: array("q"))
+    unusable: dict[Unusable, None] = {}
+    with _refusing_damage(origin), path.open("rb") as file:
+        for offset, fields in messages(file):
+            for position, field in enumerate(fields):
+                reference, identity = field.header()
+                meaning = _interpret(field, reference, identity)
+                if isinstance(meaning, Unusable):
+                    unusable[replace(meaning, origin=origin)] = None
+                    continue
+                kind, lead, window = meaning
+                end = (reference + lead - _EPOCH) // SECOND
+                rows[kind].extend((lead // SECOND, window // SECOND, end, offset, position))
+    yield from unusable
+    for (header, layout), flat in rows.items():
+        table = np.array(flat).reshape(-1, 5)
+        (leads, windows), times = table[:, :2].T.view("timedelta64[s]"), table[:, 2].view("datetime64[s]")
+        decoder = _Decoder(path.absolute(), origin, layout, header.conversion, table[:, 3:])
+        variable = header.conversion.variable
+        yield Series(
+            variable,
+            origin,
+            layout.grid,
+            times,
+            decoder.load,
+            decoder.precision,
+            leads=None if header.is_analysis else leads,
+            windows=windows if variable.aggregation else None,
+            member=header.member,
+            priority=header.priority,
+            simulated=header.simulated,
+            own_forecast=header.own_forecast,
+        )
+
+
+@cached(LRUCache(4096), key=lambda field, _, identity: (identity, field.grid_section()), lock=Lock())
+def _interpret(
+    field: Field, reference: datetime, identity: bytes
+) -> tuple[tuple[Header, Layout], timedelta, timedelta] | Unusable:
+    """The series that a field belongs to, its lead and its window. ecCodes sees each distinct header once."""
+    with _decoded(field) as handle:
+        try:
+            header = read_header(handle, reference)
+            timeless = replace(header, lead=timedelta(0), window=timedelta(0))
+            return (timeless, _layout(handle, field.grid_section())), header.lead, header.window
+        except TcwError as error:
+            return Unusable(field_name(handle), "", str(error), mendable=isinstance(error, UnitsError))
+
+
+@cached(LRUCache(16), key=lambda _, grid_section: grid_section, lock=Lock())
+def _layout(handle: int, grid_section: bytes) -> Layout:
+    grid_type = eccodes.codes_get(handle, "gridType")
+    if grid_type not in ("regular_ll", "regular_gg", "reduced_gg"):
+        raise TcwError(f"is on a {grid_type} grid. Remap it first, for example with `cdo remapcon,r360x181`")
+    try:
+        return Layout.of(*(eccodes.codes_get_array(handle, key) for key in ("latitudes", "longitudes")))
+    except TcwError as error:
+        raise TcwError(f"has an unusable grid. {error}") from None
+
+
+@contextmanager
+def _decoded(field: Field) -> Iterator[int]:
+    handle = eccodes.codes_new_from_message(field.message())
+    try:
+        yield handle
+    finally:
+        eccodes.codes_release(handle)
+
+
+@contextmanager
+def _refusing_damage(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (BrokenMessageError, eccodes.CodesInternalError, ValueError, IndexError) as error:
+        detail = f" ({error})" if str(error) else ""
+        raise TcwError(f"{origin} is cut off or damaged{detail}. Download it again.") from None
+    except OSError as error:
+        raise TcwError(f"Could not read {origin}: {error.strerror or error}.") from error

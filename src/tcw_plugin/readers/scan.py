@@ -1,0 +1,97 @@
+"""Sends each input to its reader. Readers are imported on use, as their libraries are slow to load."""
+
+import atexit
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import progress_bar
+from tcw_plugin.readers.earthkit import fetch
+from tcw_plugin.readers.locations import Input, container, data_under, fingerprint, is_dataset
+from tcw_plugin.readers.series import Found
+
+
+def scan(locations: Sequence[Input]) -> list[Found]:
+    """Read the headers of what `locate` found."""
+    with progress_bar(show=len(locations) > 20) as bar:
+        return [found for item in bar.track(locations, description="Reading headers") for found in _read(item)]
+
+
+def _read(location: Input) -> Iterator[Found]:
+    if isinstance(location, Path):
+        yield from _read_path(location, str(location))
+    elif is_dataset(location):
+        from tcw_plugin.readers.datasets import read_dataset
+
+        yield from read_dataset(cast(Any, location))
+    elif not isinstance(location, str):
+        yield from _read_request(cast(Any, location))
+    elif urlsplit(location).path.rstrip("/").endswith(".zarr") or ".zarr-v" in location:
+        yield from _read_zarr(location)
+    else:
+        yield from _read_request({"source": "url", "url": location})
+
+
+def _read_path(path: Path, origin: str) -> Iterator[Found]:
+    kind = container(path)
+    if kind == "grib":
+        from tcw_plugin.readers.grib import read_grib
+
+        yield from read_grib(path, origin)
+    elif kind == "netcdf":
+        from tcw_plugin.readers.netcdf import read_netcdf
+
+        yield from read_netcdf(path, origin)
+    elif kind == "zip":
+        yield from _read_zip(path, origin)
+    elif kind == "zarr":
+        yield from _read_zarr(str(path))
+    else:
+        raise TcwError(f"{origin} gave no GRIB or NetCDF data. Check the address or the request.")
+
+
+def _read_zarr(location: str) -> list[Found]:
+    from tcw_plugin.readers.anemoi import open_group, read_store
+
+    group = open_group(location)
+    if "data" in group and "dates" in group:
+        return read_store(group, location)
+    from tcw_plugin.readers.datasets import read_zarr
+
+    return read_zarr(location)
+
+
+def _read_zip(path: Path, origin: str) -> Iterator[Found]:
+    folder = _unpacked(path, origin, fingerprint(path))
+    for member in data_under(folder):
+        yield from _read_path(member, f"{origin} ({member.relative_to(folder)})")
+
+
+@cache
+def _unpacked(path: Path, origin: str, _state: str) -> Path:
+    """The folder lasts as long as the process, since values are read long after the headers."""
+    folder = Path(tempfile.mkdtemp(prefix="tcw-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder).free:
+                raise TcwError(f"{origin} is too large to unpack in {folder.parent}. Set TMPDIR to a larger disk.")
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+        raise TcwError(f"{origin} is cut off or damaged ({error}). Download it again.") from None
+    return folder
+
+
+def _read_request(request: dict[str, Any]) -> Iterator[Found]:
+    for download in fetch(request):
+        origin = str(request.get("url") or f"the {request['source']} request")
+        # A file:// address may name a folder.
+        for path in data_under(Path(download)) if Path(download).is_dir() else [Path(download)]:
+            yield from _read_path(path, origin)

@@ -1,0 +1,94 @@
+"""What every reader yields: a series that tcw can use, or the reason why it cannot."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tcw_plugin.base.times import Durations, Times
+from tcw_plugin.grid.grid import Grid, Indices, Values
+from tcw_plugin.variables.table import Variable
+
+UNDATED: Times = np.array(["NaT"], "datetime64[s]")
+
+# How tcw's forecasts are known: by GRIB's backgroundProcess, or else by the first word of `source`.
+OWN_BACKGROUND_PROCESS, OWN_SOURCE = 84, "tcw"
+
+MODEL_LEVELS = (
+    "is on model levels. Request pressure levels (the CDS dataset reanalysis-era5-pressure-levels), "
+    "or convert with `cdo ml2pl`"
+)
+OTHER_LEVELS = "is neither on a pressure level nor a single-level field. Request one of those"
+SPREAD = "is an ensemble's spread, not a state. Request the product type `reanalysis`"
+TIME_MEANS = (
+    "holds monthly means or other statistics over time, not states. Request hourly data "
+    "(the CDS datasets reanalysis-era5-single-levels and reanalysis-era5-pressure-levels)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The fields of one variable and member in one file, in any order of time."""
+
+    variable: Variable
+    origin: str  # the file, as messages name it
+    grid: Grid
+    times: Times  # valid times, or UNDATED for a static field
+    load: Callable[[int], Values]  # by position in `times`; on `grid`, in tcw's units; not to be changed
+    precision: Callable[[int], float] = lambda _: 0.0  # the step between packed values
+    leads: Durations | None = None  # from each field's start to its valid time; None if they are known to be analyses
+    windows: Durations | None = None  # what each accumulation or extreme covers, up to its valid time
+    member: int | None = None
+    priority: int = 0  # of two fields for one time the lower priority is used
+    simulated: bool = False
+    own_forecast: bool = False  # whether tcw made it
+    random_access: bool = False  # whether training can read it where it lies
+
+    @property
+    def is_undated(self) -> bool:
+        return self.times is UNDATED
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A field that tcw cannot read. It matters only to someone who asks for it."""
+
+    name: str
+    origin: str
+    reason: str  # completes "<name> in <origin> ..."
+    mendable: bool = False  # a fault in a field that users expect, so leaving it out would surprise them
+
+    def __str__(self) -> str:
+        return f"{self.name} in {self.origin} {self.reason.removesuffix('.')}."
+
+
+Found = Series | Unusable
+
+
+def distinct_times(series: Sequence[Series]) -> Times:
+    first = series[0].times
+    if len(series) == 1 and (first[1:] > first[:-1]).all():
+        return np.ascontiguousarray(first)
+    return np.unique(np.concatenate([part.times for part in series]))
+
+
+def priority(is_preliminary: bool, is_height: bool) -> int:
+    """Final ERA5 goes before ERA5T, and geopotential before the height that was made from it."""
+    return 2 * is_preliminary + is_height
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the points of a file lie on their grid."""
+
+    grid: Grid
+    order: Indices | None  # None when the file has the grid's own order
+
+    @classmethod
+    def of(cls, latitudes: ArrayLike, longitudes: ArrayLike) -> "Layout":
+        grid, order = Grid.from_points(latitudes, longitudes)
+        return cls(grid, None if np.array_equal(order, np.arange(np.size(latitudes))) else order)
+
+    def arrange(self, values: NDArray[np.float32]) -> Values:
+        return values if self.order is None else values.take(self.order)

@@ -1,0 +1,1 @@
+"""Names, units, ranges and identities of variables, in every format."""

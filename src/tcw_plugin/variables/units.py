@@ -1,0 +1,127 @@
+"""From the name and units in a file to tcw's own. Every reader converts here, once."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.variables.table import Aggregation, Variable, is_known, join_name, variable
+
+GRAVITY = 9.80665
+# Heights, which tcw holds as geopotential.
+HEIGHTS = frozenset({"gh", "zg", "hgt", "geopotential_height", "orog", "orography", "surface_altitude"})
+
+_SPELLINGS = {
+    "k": "kelvin|degk|deg_k|degrees_k|degree_k|degrees k|degrees kelvin|°k",
+    "degc": "c|°c|celsius|deg c|deg_c|degree_c|degrees_c|degrees c|degree_celsius|degrees_celsius"
+    "|degrees celsius|degreec",
+    "degf": "f|°f|fahrenheit|deg_f|degree_fahrenheit",
+    "pa": "pascal|pascals",
+    "hpa": "mb|mbar|millibar|millibars|hectopascal|hectopascals",
+    "m": "gpm|metre|metres|meter|meters|m of water equivalent",
+    "kt": "kts|knot|knots",
+    "%": "percent",
+    "1": "(0 - 1)|(0-1)|0-1|~|-|fraction|proportion|dimensionless|numeric|(code table 4.213)",
+}
+_SYMBOLS = {spelling: symbol for symbol, spellings in _SPELLINGS.items() for spelling in spellings.split("|")}
+# For each of tcw's units, the scale and offset from other units.
+_CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
+    "K": {"degC": (1, 273.15), "degF": (5 / 9, 273.15 - 32 * 5 / 9)},
+    "Pa": {"hPa": (100, 0), "kPa": (1000, 0)},
+    "Pa s**-1": {"hPa/s": (100, 0)},
+    "m**2 s**-2": {"m": (GRAVITY, 0), "dam": (10 * GRAVITY, 0), "J/kg": (1, 0)},
+    "m s**-1": {"kt": (1852 / 3600, 0), "km/h": (1 / 3.6, 0)},
+    "kg kg**-1": {"g/kg": (1e-3, 0)},
+    "m": {"mm": (1e-3, 0), "kg/m2": (1e-3, 0)},
+    "kg m**-2": {"mm": (1, 0)},
+    "J m**-2": {"W s/m2": (1, 0)},
+    "(0 - 1)": {"%": (0.01, 0)},
+    "%": {"1": (100, 0)},
+}
+
+
+_PLAUSIBLE = {
+    **dict.fromkeys(("t", "2t", "2d", "skt", "sst", "mx2t", "mn2t"), (100, 400)),
+    **dict.fromkeys(("msl", "sp"), (2e4, 1.2e5)),
+    "q": (-0.01, 0.1),
+    "tp": (-0.01, 20),
+}
+
+
+class UnitsError(TcwError):
+    """A variable that tcw knows, in units that it does not."""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What a file's field is to tcw, and how its values get there."""
+
+    variable: Variable
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def apply(self, values: NDArray[np.floating]) -> Values:
+        if (self.scale, self.offset) != (1, 0):
+            values = values.astype(np.float64) * self.scale + self.offset
+        return values.astype(np.float32, copy=False)
+
+
+def identify(
+    param: str, level: float | None, units: str | None, long_name: str, aggregation: Aggregation | None
+) -> Conversion:
+    """Recognise a field. A parameter that tcw does not know keeps the file's description."""
+    name = join_name("z" if param in HEIGHTS else param, level)
+    if not is_known(name):
+        return Conversion(Variable(name, param, level, units or "unknown", long_name, aggregation))
+    known = variable(name)
+    if aggregation not in (None, known.aggregation):
+        raise TcwError(f"is a {aggregation} over time, which {name} is not. Use the instantaneous field")
+    options = {known.units: (1.0, 0.0), **_CONVERSIONS.get(known.units, {})}
+    if known.param == "sdor":
+        options["~"] = (1.0, 0.0)  # as older ecCodes gives its metres
+    if not units and _powers(known.units) == _powers("1") and known.param != "q":
+        return Conversion(known)
+    for option, (scale, offset) in options.items():
+        if units and _powers(units) == _powers(option):
+            return Conversion(known, scale, offset)
+    found = f"has the unknown units '{units}'" if units else "has no units"
+    raise UnitsError(f"{found}. Set its `units` attribute to the right one of: {', '.join(options)}")
+
+
+def implausible(field: Variable, values: NDArray[np.floating], origin: str) -> str | None:
+    """A sentence if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
+    if field.param not in _PLAUSIBLE:
+        return None
+    (low, high), minimum, maximum = _PLAUSIBLE[field.param], np.fmin.reduce(values), np.fmax.reduce(values)
+    if not (minimum < low or maximum > high):
+        return None
+    return (
+        f"{field.name} in {origin} runs from {minimum:.6g} to {maximum:.6g}, which is not plausible in "
+        f"{field.units}. Check its `units` attribute and its marker of missing values."
+    )
+
+
+def hectopascals(units: str) -> float | None:
+    """The size of a unit of pressure, or None for any other unit."""
+    return {"hpa": 1.0, "pa": 0.01, "kpa": 10.0}.get(_symbol(units))
+
+
+def _symbol(units: str) -> str:
+    text = units.strip().lower()
+    return _SYMBOLS.get(text, text)
+
+
+def _powers(units: str) -> dict[str, int]:
+    """The power of each symbol, so that `m/s`, `m s-1` and `m s**-1` are equal."""
+    text = _symbol(units).replace("**", "").replace("^", "").translate(str.maketrans("⁻¹²", "-12"))
+    powers: Counter[str] = Counter()
+    for position, part in enumerate(text.split("/")):
+        for term in re.split(r"[ .*]+", part.strip()):
+            match = re.fullmatch(r"([a-z]+)(-?\d)", term)
+            symbol, power = (match[1], int(match[2])) if match else (term, 1)
+            powers[_symbol(symbol)] += -power if position else power
+    return {symbol: power for symbol, power in powers.items() if power and symbol != "1"}

@@ -1,0 +1,83 @@
+"""A trained model as a contender. Its forecasts are made as they are scored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tcw_plugin.base.errors import listing
+from tcw_plugin.base.times import DAY, Period, Times
+from tcw_plugin.data.opening import Opener
+from tcw_plugin.data.roles import names
+from tcw_plugin.forecasting.ensemble import Ensemble
+from tcw_plugin.forecasting.initial_conditions import find_lags
+from tcw_plugin.forecasting.plan import Plan, heaviest_path, make_plan
+from tcw_plugin.forecasting.schedules import Schedule
+from tcw_plugin.forecasting.trained import TrainedModel
+from tcw_plugin.grid.regrid import regridder
+from tcw_plugin.readers.selection import Selection
+from tcw_plugin.verification.baseline import pick
+from tcw_plugin.verification.blending import usual_leads
+from tcw_plugin.verification.comparison.forecast_source import ForecastSource
+from tcw_plugin.verification.conditioning import check_conditioning
+from tcw_plugin.verification.pairs import Predictions, Truth, initial_conditions, model_predictions, possible_starts
+
+
+class Run(ForecastSource):
+    def __init__(
+        self, name: str, model: TrainedModel, open_data: Opener, steps: str | Schedule | None, ensemble: Ensemble | None
+    ) -> None:
+        roles, made = model.spec.roles, model.metadata.provenance
+        self.model, self._ensemble, self._schedule = model, ensemble, model.schedule(steps, ensemble)
+        self.name, self.grid, self.variables = name, model.spec.grid, roles.outputs
+        self.members = ensemble.members if ensemble else None
+        self.simulated, self.schedule = made.simulated, str(self._schedule)
+        self.usual_leads = usual_leads(model.spec.timesteps, max(5 * DAY, model.spec.timesteps[0]))
+        self.training, self.validation = Period(*made.training_period), Period(*made.validation_period)
+        self.trained = made.trained_periods  # with those of the models that it was fine-tuned from
+        self.source = open_data(Selection(names(roles.inputs), grid=self.grid, optional=names(roles.diagnostic)))
+        model.require_same_units(self.source)
+
+    def require(self, leads: Sequence[timedelta]) -> None:
+        self._plan(leads)
+
+    def starts(self, period: Period, leads: Sequence[timedelta]) -> Times:
+        return possible_starts(self.model.spec, self.source, period, max(leads))
+
+    def predictions(self, truth: Truth, starts: Sequence[datetime], leads: Sequence[timedelta]) -> Predictions:
+        # As in any forecast, the previous state may lie before the period that is scored.
+        own = Truth(self.source, (), Period(end=truth.period.end))
+        for batch, each in model_predictions(self.model.network, own, starts, self._plan(leads), self._ensemble):
+            yield batch, replace(each, values=self._aligned(each.values, truth))
+
+    def window(self, lead: timedelta) -> timedelta:
+        return heaviest_path(self._plan([lead])[lead]).last
+
+    def caveats(self, starts: Sequence[datetime]) -> Iterator[str]:
+        spec = self.model.spec
+        if forcing := names(spec.roles.forcing):
+            yield f"{self.name} reads the true {listing(forcing)} at every step, which a live forecast cannot."
+        lags = find_lags(spec, self.source.times(names(spec.roles.prognostic)), starts)
+        if alone := sum(not lag for lag in lags.values()):
+            yield (
+                f"{self.name} forecasts from one state alone at {alone} of {len(starts)} starts: "
+                "the data has none a trained step earlier."
+            )
+
+    def conditioning(self, start: datetime) -> dict[str, Any]:
+        network = self.model.network
+        return check_conditioning(network, next(initial_conditions(network, Truth(self.source, (), Period()), [start])))
+
+    def _plan(self, leads: Sequence[timedelta]) -> Plan:
+        return make_plan(self._schedule, leads, self.model.spec.timesteps)
+
+    def _aligned(self, values: Tensor, truth: Truth) -> Tensor:
+        values = pick(values, self.variables, truth.variables)
+        if self.grid != truth.source.grid:
+            regrid = regridder(self.grid, truth.source.grid)
+            values = torch.from_numpy(np.apply_along_axis(regrid, -1, values.cpu().numpy()))
+        return values

@@ -1,0 +1,198 @@
+"""What all contenders are scored on: one truth, and the same leads and starts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import Period, Times, format_duration, format_time
+from tcw_plugin.data.opening import Opener
+from tcw_plugin.data.roles import names
+from tcw_plugin.data.source import Source
+from tcw_plugin.grid.regrid import covers, is_coarser
+from tcw_plugin.readers.selection import Selection
+from tcw_plugin.variables.table import Variable
+from tcw_plugin.verification.comparison.forecast_source import ForecastSource
+from tcw_plugin.verification.comparison.runs import Run
+from tcw_plugin.verification.pairs import Truth, thinned, verifiable
+
+
+@dataclass(frozen=True)
+class Request:
+    period: Period  # of the starts
+    leads: Sequence[timedelta]  # empty for the usual ones
+    max_starts: int
+    allow_training_period: bool
+
+
+@dataclass(frozen=True)
+class EvaluationSetup:
+    truth: Truth
+    starts: list[datetime]
+    leads: list[timedelta]
+    notes: list[str]  # what a reader of the scores should know
+
+
+def set_up_evaluation(forecasts: Sequence[ForecastSource], open_data: Opener, request: Request) -> EvaluationSetup:
+    runs = [each for each in forecasts if isinstance(each, Run)]
+    source, variables = _truth_data(forecasts, runs, open_data)
+    leads = _shared_leads(forecasts, request.leads)
+    times = reduce(np.union1d, (source.times([name]) for name in names(variables)))
+    barred = [] if request.allow_training_period else runs
+
+    def starts_within(span: Period) -> Times:
+        shared = reduce(np.intersect1d, (each.starts(span, leads) for each in forecasts))
+        return verifiable(request.period.select(shared), span.select(times), leads)
+
+    by_default = runs and request.period == Period() and len(starts_within(runs[0].validation))
+    by_default = by_default and not any(period.overlaps(runs[0].validation) for _, period in _trained(barred[:1]))
+    span = runs[0].validation if by_default else Period()
+    starts = _outside_training(starts_within(span), barred, request.period)
+    times = span.select(times)
+    for _, period in _trained(barred):
+        times = np.setdiff1d(times, period.select(times))
+    chosen = thinned(verifiable(starts, times, leads), request.max_starts)
+    unscored = [lead for lead in leads if not len(verifiable(np.array(chosen, "datetime64[s]"), times, [lead]))]
+    if unscored == leads or (unscored and request.leads):
+        who = " that all of them share" if len(forecasts) > 1 else ""
+        raise TcwError(
+            f"No start{who} from {span if by_default else request.period} has data to be scored against at "
+            f"{listing(map(format_duration, unscored))}. Choose other --start, --end or --leads, or add data."
+        )
+    leads = [lead for lead in leads if lead not in unscored]
+    truth = Truth(source, variables, replace(span, end=times[-1].item()))
+    scored = Period(chosen[0], min(chosen[-1] + leads[-1], truth.period.end))
+    notes = [
+        *_withhold(truth, forecasts, barred, chosen, leads),
+        *_withhold_unlike_extremes(truth, forecasts, chosen, leads),
+        *_caveats(forecasts, truth, scored, barred),
+        *(note for each in forecasts for note in each.caveats(chosen)),
+    ]
+    return EvaluationSetup(truth, chosen, leads, notes)
+
+
+def _truth_data(
+    forecasts: Sequence[ForecastSource], runs: Sequence[Run], open_data: Opener
+) -> tuple[Source, list[Variable]]:
+    """The first contender's variables, on the first run's grid; or the forecast's, unless the data's is poorer."""
+    first = forecasts[0]
+    if isinstance(first, Run):
+        source = first.source
+    else:
+        wanted = Selection((), optional=names(first.variables))
+        held = open_data(Selection()).variables
+        if not held.keys() & set(wanted.optional):
+            raise TcwError(f"{first.name} has {listing(wanted.optional)}, but the data has {listing(held)}. Add data.")
+        grid = runs[0].grid if runs else open_data(wanted).grid
+        if not runs and covers(grid, first.grid) and not is_coarser(grid, first.grid):
+            grid = first.grid
+        source = open_data(replace(wanted, grid=grid))
+    variables = [each for each in first.variables if each.name in source.variables.keys() - source.statics]
+    for each in forecasts:
+        if not covers(each.grid, source.grid):
+            raise TcwError(
+                f"{each.name} is on {each.grid}, which does not cover {source.grid}. Name the smaller first."
+            )
+        shared = [variable for variable in each.variables if variable.name in names(variables)]
+        if not shared:
+            raise TcwError(f"{each.name} has none of the variables that are scored: {listing(names(variables))}.")
+        for own in shared:
+            true = source.variables[own.name]
+            if (own.units, own.aggregation) != (true.units, true.aggregation):
+                raise TcwError(
+                    f"{own.name} differs in units or kind between {each.name} ({own.units}) and the data "
+                    f"({true.units}). Convert one of them."
+                )
+    return source, variables
+
+
+def _shared_leads(forecasts: Sequence[ForecastSource], asked: Sequence[timedelta]) -> list[timedelta]:
+    def require(leads: Sequence[timedelta]) -> list[timedelta]:
+        for each in forecasts:
+            each.require(leads)
+        return sorted(set(leads))
+
+    shared: list[timedelta] = []
+    for lead in () if asked else forecasts[0].usual_leads:
+        with suppress(TcwError):
+            shared += require([lead])
+    return shared or require(asked or forecasts[0].usual_leads)
+
+
+def _trained(runs: Sequence[Run]) -> list[tuple[Run, Period]]:
+    return [(run, period) for run in runs for period in run.trained]
+
+
+def _outside_training(starts: Times, runs: Sequence[Run], asked: Period) -> Times:
+    """Starts within a training period are left out, unless they were asked for or are all there is."""
+    for run, period in _trained(runs):
+        seen = period.select(starts)
+        if len(seen) and (asked != Period() or len(seen) == len(starts)):
+            raise TcwError(
+                f"Forecasts from {format_time(seen[0])} to {format_time(seen[-1])} lie in the training period of "
+                f"{run.name} ({period}), which flatters it. Choose --start and --end outside it, or give "
+                "--allow-training-period."
+            )
+        starts = np.setdiff1d(starts, seen)
+    return starts
+
+
+def _withhold(
+    truth: Truth,
+    forecasts: Sequence[ForecastSource],
+    barred: Sequence[Run],
+    starts: Sequence[datetime],
+    leads: Sequence[timedelta],
+) -> list[str]:
+    """Nobody is scored on a forecast that runs into a training period, or that one contender lacks."""
+    variables, lacking = names(truth.variables), dict.fromkeys((each.name for each in forecasts), 0)
+    for lead in leads:
+        for start in starts:
+            if any(period.overlaps(Period(start, start + lead)) for _, period in _trained(barred)):
+                truth.withhold(start, lead, range(len(variables)))
+        for each in forecasts:
+            for start, absent in each.gaps(starts, lead):
+                rows = [row for row, name in enumerate(variables) if name in absent]
+                truth.withhold(start, lead, rows)
+                lacking[each.name] += len(rows)
+    return [f"{name} lacks {count} field(s), which are scored for nobody." for name, count in lacking.items() if count]
+
+
+def _withhold_unlike_extremes(
+    truth: Truth, forecasts: Sequence[ForecastSource], starts: Sequence[datetime], leads: Sequence[timedelta]
+) -> Iterator[str]:
+    """The maximum of 6 hours is another quantity than that of 24."""
+    for row, variable in enumerate(truth.variables):
+        if variable.aggregation not in ("max", "min"):
+            continue
+        holders = [each for each in forecasts if variable.name in names(each.variables)]
+        if unlike := [lead for lead in leads if len({each.window(lead) for each in holders}) > 1]:
+            for start, lead in product(starts, unlike):
+                truth.withhold(start, lead, [row])
+            when = listing(map(format_duration, unlike))
+            yield f"Not scored, as it covers a step of another length in each model: {variable.name} at {when}."
+
+
+def _caveats(forecasts: Sequence[ForecastSource], truth: Truth, scored: Period, barred: Sequence[Run]) -> list[str]:
+    notes = []
+    for each in forecasts:
+        if left := [name for name in names(each.variables) if name not in names(truth.variables)]:
+            notes.append(f"Not scored, as the data or the first model lacks them: {listing(left)} of {each.name}.")
+        if each.grid != truth.source.grid:
+            notes.append(f"{each.name} is regridded from {each.grid}.")
+    runs = [each for each in forecasts if isinstance(each, Run)]
+    if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
+        notes.append(
+            f"These dates include the training period of {listing(trained)}: the scores are not forecast skill."
+        )
+    if tuned := [run.name for run in runs if run.validation.overlaps(scored)]:
+        notes.append(
+            f"These dates helped choose the checkpoint, schedule and any ensemble spread of {listing(tuned)}: "
+            "the scores flatter a little."
+        )
+    return notes

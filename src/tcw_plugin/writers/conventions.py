@@ -1,0 +1,163 @@
+"""What NetCDF, Zarr and in-memory outputs share: names, attributes and coordinates, after CF."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcw_plugin.base.times import HOUR, SECOND
+from tcw_plugin.forecasting.steps import ForecastSpec
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.readers.series import OWN_SOURCE
+from tcw_plugin.variables.table import Variable, is_known
+from tcw_plugin.writers.parts import whole_unit
+
+WINDOW_ATTRIBUTES = {"long_name": "interval covered by maxima and minima", "units": "seconds"}
+
+_AGGREGATION_ATTRIBUTES = {
+    "sum": {"cell_methods": "time: sum", "accumulation_period": "since start"},
+    "max": {"cell_methods": "time: maximum", "comment": "over the `window` that ends at the valid time"},
+    "min": {"cell_methods": "time: minimum", "comment": "over the `window` that ends at the valid time"},
+}
+_EPOCH = datetime(1970, 1, 1)
+_UNIT_NAMES = {HOUR: "hours", 60 * SECOND: "minutes", SECOND: "seconds"}
+_CF_UNITS = {"(0 - 1)": "1", "~": "1", "gpm": "m"}
+
+
+class Names(NamedTuple):
+    netcdf: str  # as the Climate Data Store and cfgrib have it
+    weatherbench: str
+    standard: str | None
+
+
+_NAMES = {
+    "z": Names("z", "geopotential", "geopotential"),
+    "gh": Names("gh", "geopotential_height", "geopotential_height"),
+    "t": Names("t", "temperature", "air_temperature"),
+    "u": Names("u", "u_component_of_wind", "eastward_wind"),
+    "v": Names("v", "v_component_of_wind", "northward_wind"),
+    "w": Names("w", "vertical_velocity", "lagrangian_tendency_of_air_pressure"),
+    "q": Names("q", "specific_humidity", "specific_humidity"),
+    "r": Names("r", "relative_humidity", "relative_humidity"),
+    "vo": Names("vo", "vorticity", "atmosphere_relative_vorticity"),
+    "d": Names("d", "divergence", "divergence_of_wind"),
+    "2t": Names("t2m", "2m_temperature", "air_temperature"),
+    "2d": Names("d2m", "2m_dewpoint_temperature", "dew_point_temperature"),
+    "10u": Names("u10", "10m_u_component_of_wind", "eastward_wind"),
+    "10v": Names("v10", "10m_v_component_of_wind", "northward_wind"),
+    "100u": Names("u100", "100m_u_component_of_wind", "eastward_wind"),
+    "100v": Names("v100", "100m_v_component_of_wind", "northward_wind"),
+    "msl": Names("msl", "mean_sea_level_pressure", "air_pressure_at_mean_sea_level"),
+    "sp": Names("sp", "surface_pressure", "surface_air_pressure"),
+    "skt": Names("skt", "skin_temperature", "surface_temperature"),
+    "sst": Names("sst", "sea_surface_temperature", "sea_surface_temperature"),
+    "lsm": Names("lsm", "land_sea_mask", "land_area_fraction"),
+    "ci": Names("siconc", "sea_ice_cover", "sea_ice_area_fraction"),
+    "tcw": Names("tcw", "total_column_water", "atmosphere_mass_content_of_water"),
+    "tcc": Names("tcc", "total_cloud_cover", "cloud_area_fraction"),
+    "tcwv": Names("tcwv", "total_column_water_vapour", "atmosphere_mass_content_of_water_vapor"),
+    "tp": Names("tp", "total_precipitation", "lwe_thickness_of_precipitation_amount"),
+}
+_SURFACE_GEOPOTENTIAL = Names("geopotential_at_surface", "geopotential_at_surface", "surface_geopotential")
+
+
+class Coordinate(NamedTuple):
+    dimensions: tuple[str, ...]
+    values: np.ndarray
+    attributes: dict[str, str]
+
+
+class Stack(NamedTuple):
+    """A surface field, or all levels of one parameter from the top down: one array of a file."""
+
+    field: Variable  # any one of them
+    places: list[int]  # among the forecast's variables
+    levels: tuple[float, ...]  # empty for a surface field
+
+
+def stacks(variables: Sequence[Variable]) -> list[Stack]:
+    groups = defaultdict(list)
+    for place, field in enumerate(variables):
+        groups[field.param, field.level is None].append(place)
+    ordered = [sorted(places, key=lambda place: variables[place].level or 0) for places in groups.values()]
+    return [
+        Stack(variables[places[0]], places, tuple(filter(None, (variables[at].level for at in places))))
+        for places in ordered
+    ]
+
+
+def names(field: Variable) -> Names:
+    if (field.param, field.level) == ("z", None):
+        return _SURFACE_GEOPOTENTIAL
+    return _NAMES.get(field.param, Names(field.param, field.param, None))
+
+
+def field_attributes(field: Variable) -> dict[str, Any]:
+    is_ours = is_known(field.name) or field.param == "gh"
+    # Units that tcw does not know are compared as text, so they keep their spelling.
+    units = _CF_UNITS.get(field.units, field.units.replace("**", "")) if is_ours else field.units
+    attributes = {"long_name": field.long_name, "short_name": field.param, "units": units}
+    if standard := names(field).standard:
+        attributes["standard_name"] = standard
+    if field.aggregation:
+        attributes |= _AGGREGATION_ATTRIBUTES[field.aggregation]
+    return attributes
+
+
+def global_attributes(spec: ForecastSpec) -> dict[str, str]:
+    attributes = {"Conventions": "CF-1.11", "source": f"{OWN_SOURCE} {version('tcw-plugin')}"}
+    if spec.simulated:
+        return attributes | {"title": "Forecast of a simulated atmosphere", "simulated": "true"}
+    return attributes | {"title": "Weather forecast"}
+
+
+def has_extremes(spec: ForecastSpec) -> bool:
+    return any(field.aggregation in ("max", "min") for field in spec.variables)
+
+
+def grid_axes(grid: Grid) -> dict[str, int]:
+    """The sizes of the dimensions that a flat field is folded into."""
+    if grid.is_regular:
+        return dict(zip(("latitude", "longitude"), grid.shape, strict=True))
+    return {"point": grid.size}
+
+
+def grid_coordinates(grid: Grid) -> dict[str, Coordinate]:
+    north = {"standard_name": "latitude", "units": "degrees_north"}
+    east = {"standard_name": "longitude", "units": "degrees_east"}
+    if grid.is_regular:
+        # Rounded, so that longitude 0.3 can be selected by typing 0.3.
+        return {
+            "latitude": Coordinate(("latitude",), grid.row_latitudes.round(9), north),
+            "longitude": Coordinate(("longitude",), grid.longitudes[: grid.shape[1]].round(9), east),
+        }
+    return {
+        "latitude": Coordinate(("point",), grid.latitudes, north),
+        "longitude": Coordinate(("point",), grid.longitudes, east),
+    }
+
+
+def time_coordinate(dimensions: tuple[str, ...], times: Any, standard_name: str) -> Coordinate:
+    seconds = (np.array(times, "datetime64[s]") - np.datetime64(_EPOCH, "s")).astype(np.int64)
+    units = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian"}
+    return Coordinate(dimensions, seconds, {"standard_name": standard_name, **units})
+
+
+def lead_coordinate(dimension: str, leads: tuple[timedelta, ...]) -> Coordinate:
+    unit = whole_unit(leads)
+    # xarray decodes a duration only when `dtype` says that it is one.
+    attributes = {"standard_name": "forecast_period", "units": _UNIT_NAMES[unit], "dtype": "timedelta64[ns]"}
+    return Coordinate((dimension,), np.array([lead // unit for lead in leads]), attributes)
+
+
+def level_coordinate(dimension: str, levels: Sequence[float]) -> Coordinate:
+    values = np.array(levels, np.int64 if all(level % 1 == 0 for level in levels) else np.float64)
+    attributes = {"standard_name": "air_pressure", "units": "hPa", "positive": "down", "axis": "Z"}
+    return Coordinate((dimension,), values, attributes)
+
+
+def member_coordinate(members: range) -> Coordinate:
+    return Coordinate(("number",), np.array(members), {"standard_name": "realization", "units": "1"})

@@ -1,0 +1,71 @@
+"""A whole forecast in memory, as an xarray Dataset with Anemoi's variable names."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.writers import conventions as cf
+from tcw_plugin.writers.options import DEFAULTS, OutputOptions
+from tcw_plugin.writers.subset import Subset, as_specified, refuse_infinite
+
+if TYPE_CHECKING:
+    import xarray
+
+
+def to_dataset(
+    spec: ForecastSpec, steps: Iterable[ForecastStep], options: OutputOptions = DEFAULTS
+) -> "xarray.Dataset":
+    """Dimensions are (start, lead, member, latitude, longitude), with `point` for a reduced grid.
+
+    A single start, and the member of a deterministic forecast, have no dimension.
+    """
+    import xarray
+
+    subset = Subset(spec, options)
+    chosen = subset.spec
+    members = range(spec.members or 1)
+    times = (len(spec.starts), len(spec.leads))
+    values = _allocate((len(chosen.variables), *times, len(members), chosen.grid.size))
+    windows = np.empty(times, "timedelta64[s]")
+    for index, whole in zip(np.ndindex(times), as_specified(spec, steps), strict=True):
+        step = subset(whole)
+        refuse_infinite(chosen, step, members)
+        values[:, *index] = step.values.swapaxes(0, 1)
+        windows[index] = min(step.window, step.lead)
+
+    axes = cf.grid_axes(chosen.grid)
+    values = values.reshape(*values.shape[:-1], *axes.values())
+    fields = {
+        field.name: (
+            ("start", "lead", "member", *axes),
+            array,
+            cf.field_attributes(field) | ({"level_hPa": field.level} if field.level else {}),
+        )
+        for field, array in zip(chosen.variables, values, strict=True)
+    }
+    starts, leads = np.array(spec.starts, "datetime64[s]"), np.array(spec.leads, "timedelta64[s]")
+    coordinates: dict[str, Any] = {
+        "start": ("start", starts, {"standard_name": "forecast_reference_time"}),
+        "lead": ("lead", leads, {"standard_name": "forecast_period"}),
+        "valid_time": (("start", "lead"), starts[:, None] + leads, {"standard_name": "time"}),
+        "member": ("member", np.array(members), {"standard_name": "realization"}),
+        **{name: tuple(coordinate) for name, coordinate in cf.grid_coordinates(chosen.grid).items()},
+    }
+    if cf.has_extremes(chosen):
+        coordinates["window"] = (("start", "lead"), windows)
+    dataset = xarray.Dataset(fields, coordinates, cf.global_attributes(chosen))
+    dataset = dataset if spec.members else dataset.isel(member=0, drop=True)
+    return dataset if len(starts) > 1 else dataset.isel(start=0)
+
+
+def _allocate(shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.empty(shape, np.float32)
+    except MemoryError:
+        raise TcwError(
+            f"The forecast needs {4 * np.prod(shape, dtype=float) / 1e9:.0f} GB of memory. "
+            "Choose fewer variables, leads or members, or write it to a file."
+        ) from None

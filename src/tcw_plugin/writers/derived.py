@@ -1,0 +1,50 @@
+"""Variables that are computed on output, for tools such as WPS that want them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.variables.table import Variable, join_name
+from tcw_plugin.variables.units import GRAVITY
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to get one output variable from the fields of a frame."""
+
+    variable: Variable
+    inputs: tuple[int, ...]  # places among the forecast's variables
+    compute: Callable[..., Values]
+
+
+def recipes(variables: Sequence[Variable]) -> dict[str, Recipe]:
+    """All that can be written from these variables, by name: themselves, then `gh` and `r`."""
+    found = {field.name: Recipe(field, (place,), np.asarray) for place, field in enumerate(variables)}
+    places = {(field.param, field.level): place for place, field in enumerate(variables)}
+    for (param, level), place in places.items():
+        if level is None:
+            continue
+        if param == "z":
+            height = _beside(variables[place], "gh", "gpm", "Geopotential height")
+            found.setdefault(height.name, Recipe(height, (place,), lambda z: z / GRAVITY))
+        if param == "q" and ("t", level) in places:
+            humidity = _beside(variables[place], "r", "%", "Relative humidity")
+            inputs = (places["t", level], place)
+            found.setdefault(humidity.name, Recipe(humidity, inputs, _relative_humidity_at(level)))
+    return found
+
+
+def _beside(field: Variable, param: str, units: str, long_name: str) -> Variable:
+    return replace(field, name=join_name(param, field.level), param=param, units=units, long_name=long_name)
+
+
+def _relative_humidity_at(level: float) -> Callable[[Values, Values], Values]:
+    def relative_humidity(t: Values, q: Values) -> Values:
+        from earthkit.meteo.thermo import relative_humidity_from_specific_humidity
+
+        # Over water above 0 C, over ice below -23 C and mixed between, as in ERA5 and the IFS.
+        return relative_humidity_from_specific_humidity(t, q, np.full_like(t, 100 * level))
+
+    return relative_humidity

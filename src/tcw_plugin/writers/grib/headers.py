@@ -1,0 +1,128 @@
+"""Sections 1 to 4 of each message: who made it, its grid, its variable and its times."""
+
+import weakref
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import eccodes
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.times import HOUR, SECOND, ZERO
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.readers.series import OWN_BACKGROUND_PROCESS
+from tcw_plugin.variables.table import Variable
+from tcw_plugin.writers.grib.codes import CODES, variable_keys
+from tcw_plugin.writers.grib.geometry import grid_keys, grid_sample
+from tcw_plugin.writers.parts import whole_unit
+
+SIMULATED_PROCESS = 254
+_MOST_MEMBERS = 254  # one byte, in which 255 means missing
+_MINUTE = 60 * SECOND
+_TIME_UNITS = {HOUR: 1, _MINUTE: 0, SECOND: 13}  # code table 4.4
+_SECTION_0_LENGTH = 16
+
+
+class Headers:
+    """Keeps an ecCodes handle for each variable, and changes only its times. Not thread-safe."""
+
+    def __init__(self, spec: ForecastSpec, centre: int | str) -> None:
+        _refuse_what_grib_cannot_hold(spec)
+        self._spec = spec
+        self._unit = whole_unit(spec.leads)
+        self._handles: dict[str, int] = {}
+        common = self._own(eccodes.codes_grib_new_from_samples(grid_sample(spec.grid)))
+        _set(common, _identity_keys(spec) | grid_keys(spec.grid))
+        _set_centre(common, centre)
+        for field in spec.variables:
+            handle = self._handles[field.name] = self._own(eccodes.codes_clone(common))
+            _set(handle, _product_keys(spec, field) | variable_keys(field))
+
+    def sections(self, field: Variable, step: ForecastStep, member: int) -> bytes:
+        handle = self._handles[field.name]
+        _set(handle, self._time_keys(field, step))
+        if self._spec.members:
+            _set(handle, {"perturbationNumber": member})
+        end = eccodes.codes_get_long(handle, "offsetSection5")
+        return eccodes.codes_get_message(handle)[_SECTION_0_LENGTH:end]
+
+    def _time_keys(self, field: Variable, step: ForecastStep) -> dict[str, int]:
+        covered = {None: ZERO, "sum": step.lead}.get(field.aggregation, min(step.window, step.lead))
+        unit = min(self._unit, whole_unit((covered,)))
+        keys = _date_keys(step.start, "") | {
+            "indicatorOfUnitOfTimeRange": _TIME_UNITS[unit],
+            "forecastTime": (step.lead - covered) // unit,
+        }
+        if field.aggregation:
+            if field.aggregation != "sum":
+                # Older ecCodes names an extreme by its length in hours (mx2t6). CDO then sees another
+                # variable at step 0 than at step 6, and misdates the file.
+                unit = min(unit, _MINUTE)
+            keys |= _date_keys(step.start + step.lead, "OfEndOfOverallTimeInterval")
+            keys |= {"indicatorOfUnitForTimeRange": _TIME_UNITS[unit], "lengthOfTimeRange": covered // unit}
+        return keys
+
+    def _own(self, handle: int) -> int:
+        weakref.finalize(self, eccodes.codes_release, handle)
+        return handle
+
+
+def _refuse_what_grib_cannot_hold(spec: ForecastSpec) -> None:
+    if unknown := [field.name for field in spec.variables if field.param not in CODES]:
+        raise TcwError(
+            f"tcw knows no WMO GRIB2 code for {listing(unknown)}. Write NetCDF (.nc) or Zarr (.zarr), "
+            "or choose the other variables with --variables."
+        )
+    if (spec.members or 1) > _MOST_MEMBERS:
+        raise TcwError(f"GRIB2 numbers at most {_MOST_MEMBERS} members. Write NetCDF (.nc) or Zarr (.zarr).")
+
+
+def _set_centre(handle: int, centre: int | str) -> None:
+    text = str(centre).strip().lower()
+    with suppress(eccodes.CodesInternalError):
+        if text.isdecimal() and int(text) < 2**16:
+            return eccodes.codes_set_long(handle, "centre", int(text))
+        if text.isascii() and text.isalpha():
+            return eccodes.codes_set_string(handle, "centre", text)
+    raise TcwError(f"'{centre}' is not a GRIB centre. Give its WMO number or its letters, as 78 or edzw.")
+
+
+def _identity_keys(spec: ForecastSpec) -> dict[str, int]:
+    return {
+        "deleteLocalDefinition": 1,
+        "subCentre": 0,
+        "tablesVersion": 21,
+        "localTablesVersion": 0,
+        "significanceOfReferenceTime": 1,  # the start of the forecast
+        "productionStatusOfProcessedData": 2,  # research
+        "typeOfProcessedData": 4 if spec.members else 1,  # a perturbed forecast, or a forecast
+    }
+
+
+def _product_keys(spec: ForecastSpec, field: Variable) -> dict[str, int]:
+    keys = {
+        "productDefinitionTemplateNumber": ((0, 1), (8, 11))[bool(field.aggregation)][bool(spec.members)],
+        "typeOfGeneratingProcess": 4 if spec.members else 2,  # an ensemble forecast, or a forecast
+        "backgroundProcess": OWN_BACKGROUND_PROCESS if spec.is_forecast else 255,
+        "generatingProcessIdentifier": SIMULATED_PROCESS if spec.simulated else 255,
+    }
+    if spec.members:
+        keys |= {"typeOfEnsembleForecast": 255, "numberOfForecastsInEnsemble": spec.members}
+    if field.aggregation:
+        keys |= {"typeOfTimeIncrement": 2}  # the lead advances, and the start stays
+    return keys
+
+
+def _date_keys(time: datetime, suffix: str) -> dict[str, int]:
+    parts = ("year", "month", "day", "hour", "minute", "second")
+    return {part + suffix: getattr(time, part) for part in parts}
+
+
+def _set(handle: int, keys: dict[str, Any]) -> None:
+    for key, value in keys.items():
+        if value is None:
+            eccodes.codes_set_missing(handle, key)
+        elif isinstance(value, int):
+            eccodes.codes_set_long(handle, key, value)
+        else:
+            eccodes.codes_set_array(handle, key, value)

@@ -1,0 +1,97 @@
+"""CF NetCDF, with the names of the Climate Data Store."""
+
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+
+from tcw_plugin.base.times import SECOND
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.writers import conventions as cf
+from tcw_plugin.writers.parts import Part
+from tcw_plugin.writers.subset import refuse_infinite
+
+
+class NetcdfWriter:
+    """One start runs along `valid_time` and one member has no axis, because CDO reads only four."""
+
+    def __init__(self, spec: ForecastSpec) -> None:
+        self._spec = spec
+        self._stacks = cf.stacks(spec.variables)
+        level_sets = dict.fromkeys(stack.levels for stack in self._stacks if stack.levels)
+        self._level_axes = {
+            levels: "pressure_level" + (f"_{n + 1}" if n else "") for n, levels in enumerate(level_sets)
+        }
+
+    def append(self, temporary: Path, part: Part, step: ForecastStep) -> None:
+        refuse_infinite(self._spec, step, part.members)
+        is_new = not temporary.exists()
+        try:
+            with netCDF4.Dataset(temporary, "w" if is_new else "r+") as file:
+                if is_new:
+                    self._define(file, part)
+                self._fill(file, part, step)
+        except RuntimeError as error:
+            raise OSError(f"{error}; the disk may be full") from error
+
+    def _fill(self, file: netCDF4.Dataset, part: Part, step: ForecastStep) -> None:
+        lead = part.leads.index(step.lead)
+        time = (part.starts.index(step.start), lead) if len(part.starts) > 1 else (lead,)
+        for stack in self._stacks:
+            array = file[cf.names(stack.field).netcdf]
+            values = step.values[part.members.start : part.members.stop, stack.places]
+            array[time] = values.reshape(array.shape[len(time) :])
+        if cf.has_extremes(self._spec):
+            file["window"][time] = min(step.window, step.lead) // SECOND
+
+    def _define(self, file: netCDF4.Dataset, part: Part) -> None:
+        file.setncatts(cf.global_attributes(self._spec))
+        coordinates = self._coordinates(part)
+        for name, (dimensions, values, attributes) in coordinates.items():
+            for dimension, size in zip(dimensions, values.shape, strict=True):
+                if dimension not in file.dimensions:
+                    file.createDimension(dimension, size)
+            array = file.createVariable(name, values.dtype, dimensions)
+            array.setncatts(attributes)
+            array[...] = values
+
+        time_axes = coordinates["valid_time"].dimensions
+        auxiliary = [name for name, coordinate in coordinates.items() if coordinate.dimensions != (name,)]
+        if cf.has_extremes(self._spec):
+            file.createVariable("window", np.int64, time_axes).setncatts(cf.WINDOW_ATTRIBUTES)
+            auxiliary.append("window")
+        grid_axes = cf.grid_axes(self._spec.grid)
+        for stack in self._stacks:
+            outer = [*time_axes, *(["number"] if len(part.members) > 1 else [])]
+            outer += [self._level_axes[stack.levels]] if stack.levels else []
+            array = file.createVariable(
+                cf.names(stack.field).netcdf,
+                np.float32,
+                (*outer, *grid_axes),
+                chunksizes=[1] * len(outer) + list(grid_axes.values()),
+                fill_value=np.nan,
+                chunk_cache=1,  # each chunk is written once, and whole
+            )
+            array.setncatts(cf.field_attributes(stack.field) | {"coordinates": " ".join(auxiliary)})
+
+    def _coordinates(self, part: Part) -> dict[str, cf.Coordinate]:
+        start, lead = "forecast_reference_time", "forecast_period"
+        valid = [[time + each for each in part.leads] for time in part.starts]
+        if len(part.starts) > 1:
+            coordinates = {
+                start: cf.time_coordinate((start,), part.starts, start),
+                lead: cf.lead_coordinate(lead, part.leads),
+                "valid_time": cf.time_coordinate((start, lead), valid, "time"),
+            }
+        else:
+            coordinates = {
+                "valid_time": cf.time_coordinate(("valid_time",), valid[0], "time"),
+                start: cf.time_coordinate((), part.starts[0], start),
+                lead: cf.lead_coordinate("valid_time", part.leads),
+            }
+        if self._spec.members:
+            number = cf.member_coordinate(part.members)
+            alone = number._replace(dimensions=(), values=number.values.squeeze())
+            coordinates["number"] = number if len(part.members) > 1 else alone
+        coordinates |= {name: cf.level_coordinate(name, levels) for levels, name in self._level_axes.items()}
+        return coordinates | cf.grid_coordinates(self._spec.grid)

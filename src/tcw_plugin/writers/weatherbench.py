@@ -1,0 +1,97 @@
+"""Zarr in WeatherBench 2's forecast layout: (time, prediction_timedelta, number, level, grid)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from tcw_plugin.base.times import SECOND
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.writers import conventions as cf
+from tcw_plugin.writers.parts import Part
+from tcw_plugin.writers.subset import refuse_infinite
+
+_TIME_AXES = ("time", "prediction_timedelta")
+_COMPRESSOR: dict[str, Any] = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+
+
+class ZarrWriter:
+    """All parameters share one `level` axis; a level that a parameter lacks is NaN and takes no space."""
+
+    def __init__(self, spec: ForecastSpec) -> None:
+        self._spec = spec
+        self._stacks = cf.stacks(spec.variables)
+        self._levels = sorted({level for stack in self._stacks for level in stack.levels})
+
+    def append(self, temporary: Path, part: Part, step: ForecastStep) -> None:
+        refuse_infinite(self._spec, step, part.members)
+        if not temporary.exists():
+            self._define(temporary, part)
+        time = (part.starts.index(step.start), part.leads.index(step.lead))
+        grid = self._spec.grid
+        for stack in self._stacks:
+            array = zarr.open_array(temporary / cf.names(stack.field).weatherbench, mode="r+", zarr_format=2)
+            values = step.values[part.members.start : part.members.stop, stack.places]
+            if stack.levels and len(stack.levels) < len(self._levels):
+                present, values = values, np.full((len(values), len(self._levels), grid.size), np.nan, "f4")
+                values[:, np.searchsorted(self._levels, stack.levels)] = present
+            values = values.reshape(array.shape[len(time) :])
+            array[time] = values[..., ::-1, :] if grid.is_regular else values
+        if cf.has_extremes(self._spec):
+            window = zarr.open_array(temporary / "window", mode="r+", zarr_format=2)
+            window[time] = min(step.window, step.lead) / SECOND
+
+    def _define(self, temporary: Path, part: Part) -> None:
+        group = zarr.create_group(temporary, zarr_format=2, attributes=dict(cf.global_attributes(self._spec)))
+        coordinates = self._coordinates(part)
+        for name, (dimensions, values, attributes) in coordinates.items():
+            group.create_array(
+                name,
+                data=values,
+                fill_value=None,
+                attributes={**attributes, "_ARRAY_DIMENSIONS": dimensions},
+                config={"write_empty_chunks": True},
+            )
+
+        def define(name: str, outer: list[str], inner: dict[str, int], attributes: dict) -> None:
+            group.create_array(
+                name,
+                shape=(*(len(coordinates[axis].values) for axis in outer), *inner.values()),
+                chunks=(*(1 for _ in outer), *inner.values()),
+                dtype=np.float32,
+                fill_value=np.nan,
+                compressors=_COMPRESSOR,
+                attributes=attributes | {"_ARRAY_DIMENSIONS": [*outer, *inner]},
+            )
+
+        auxiliary = [] if self._spec.grid.is_regular else ["latitude", "longitude"]
+        if cf.has_extremes(self._spec):
+            define("window", list(_TIME_AXES), {}, cf.WINDOW_ATTRIBUTES)
+            auxiliary.append("window")
+        for stack in self._stacks:
+            outer = [*_TIME_AXES, *(["number"] if self._spec.members else [])]
+            described = cf.field_attributes(stack.field)
+            if auxiliary:
+                described["coordinates"] = " ".join(auxiliary)
+            if stack.levels:
+                outer.append("level")
+                described["levels"] = stack.levels
+            define(cf.names(stack.field).weatherbench, outer, cf.grid_axes(self._spec.grid), described)
+        zarr.consolidate_metadata(temporary, zarr_format=2)
+
+    def _coordinates(self, part: Part) -> dict[str, cf.Coordinate]:
+        start, lead = _TIME_AXES
+        coordinates = {
+            start: cf.time_coordinate((start,), part.starts, "forecast_reference_time"),
+            lead: cf.lead_coordinate(lead, part.leads),
+            **cf.grid_coordinates(self._spec.grid),
+        }
+        if self._spec.grid.is_regular:  # WeatherBench's latitudes rise
+            latitude = coordinates["latitude"]
+            coordinates["latitude"] = latitude._replace(values=latitude.values[::-1].copy())
+        if self._spec.members:
+            coordinates["number"] = cf.member_coordinate(part.members)
+        if self._levels:
+            coordinates["level"] = cf.level_coordinate("level", self._levels)
+        return coordinates

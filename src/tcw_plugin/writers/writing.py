@@ -1,0 +1,92 @@
+"""Write a forecast while it is computed, in the format that the name's suffix picks."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+from typing import Protocol
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.files import flush, staged_outputs
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.threads import overlapped
+from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.writers.formats import format_of, is_zarr
+from tcw_plugin.writers.options import DEFAULTS, OutputOptions
+from tcw_plugin.writers.parts import Part, existing, split
+from tcw_plugin.writers.subset import Subset, as_specified
+
+_WORTH_FLUSHING = 2**23  # bytes in a frame; smaller ones go to the disk together, at the end
+
+
+class Writer(Protocol):
+    """A format. It keeps no file open between calls, so an output may be split into any number."""
+
+    def append(self, temporary: Path, part: Part, step: ForecastStep) -> None:
+        """Add the part's members of a frame to the file `temporary`, creating it the first time."""
+
+
+def write_forecast(
+    out: str | Path, spec: ForecastSpec, steps: Iterable[ForecastStep], options: OutputOptions = DEFAULTS
+) -> list[Path]:
+    """Check the request, then pull and write the frames. The files appear together, at the end.
+
+    A frame is written while the next is computed, so its values must not change once it is yielded.
+    """
+    subset = Subset(spec, options)
+    writer = _writer(Path(out), subset.spec, options)
+    parts = split(out, subset.spec)
+    holders = defaultdict(list)
+    for part in parts:
+        for start_and_lead in product(part.starts, part.leads):
+            holders[start_and_lead].append(part)
+    paths = [part.path for part in parts]
+    for path in paths:
+        _refuse_to_replace_other_folder(path)
+
+    with staged_outputs(paths, options.overwrite) as temporaries:
+
+        def write(whole: ForecastStep) -> list[Path]:
+            step, holding = subset(whole), holders[whole.start, whole.lead]
+            for part in holding:
+                writer.append(temporaries[part.path], part, step)
+            return [temporaries[part.path] for part in holding] if step.values.nbytes > _WORTH_FLUSHING else []
+
+        # The model, the encoder and the disk each work on their own frame. But the netCDF library serves only
+        # one thread, and the caller's may be reading the next start through it.
+        threads = 0 if format_of(Path(out)) == "NetCDF" else 1
+        with closing(overlapped(write, as_specified(spec, steps), threads)) as written:
+            for _ in overlapped(flush, written):
+                pass
+    if stale := sorted(set(existing(out, spec.starts)) - set(paths)):
+        log.warning(
+            "%d earlier file(s) are named like this forecast's, but are no part of it. Remove them: %s",
+            len(stale),
+            listing(stale, 4),
+        )
+    return paths
+
+
+def _writer(out: Path, spec: ForecastSpec, options: OutputOptions) -> Writer:
+    # Each format's libraries load only when it is chosen.
+    match format_of(out):
+        case "GRIB":
+            from tcw_plugin.writers.grib.writer import GribWriter
+
+            return GribWriter(spec, options)
+        case "NetCDF":
+            from tcw_plugin.writers.netcdf import NetcdfWriter
+
+            return NetcdfWriter(spec)
+        case "Zarr":
+            from tcw_plugin.writers.weatherbench import ZarrWriter
+
+            return ZarrWriter(spec)
+
+
+def _refuse_to_replace_other_folder(path: Path) -> None:
+    # Unlike Path.is_dir, this leaves a bad name to be reported when the file is made.
+    if os.path.isdir(path) and not (format_of(path) == "Zarr" and is_zarr(path)):  # noqa: PTH112
+        raise TcwError(f"{path} is a folder that tcw will not replace. Choose another --out.")

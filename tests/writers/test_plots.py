@@ -1,0 +1,191 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.collections import LineCollection
+from matplotlib.contour import QuadContourSet
+from PIL import Image
+from typer import Typer
+from typer.testing import CliRunner
+from writers.known import EUROPE, HOUR, START, close_to, expected, frames_of, spec_of, write
+
+from tcw_plugin.api.plotting import plot
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.cli.plot import plot as plot_command
+from tcw_plugin.forecasting.steps import ForecastStep
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.plotting import saving
+from tcw_plugin.plotting.canvas import Canvas
+from tcw_plugin.plotting.styles import style_of
+from tcw_plugin.variables.table import Variable, variable
+from tcw_plugin.verification.stored.evolution import Evolution
+from tcw_plugin.verification.stored.opening import stored_fields
+from tcw_plugin.writers.writing import write_forecast
+
+LATER = START + 6 * HOUR
+NAMES = ("2t", "msl", "z", "z_500", "t_500", "t_850", "sst", "tp", "mx2t")
+ENSEMBLE = spec_of(NAMES, (0, 6, 18), EUROPE, (START, LATER), members=3)
+
+
+@pytest.fixture(scope="module")
+def ensemble(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("plots") / "ensemble.grib", ENSEMBLE)
+
+
+@pytest.fixture(scope="module")
+def truth(tmp_path_factory):
+    """Member 0 of the later start, to 6 h, with pressure 2 hPa lower."""
+    forecast_spec = spec_of(("msl", "tp"), (0, 6), EUROPE, (LATER,))
+    frames = [replace(frame, values=frame.values - np.float32([[200], [0]])) for frame in frames_of(forecast_spec)]
+    return write_forecast(tmp_path_factory.mktemp("plots") / "truth.grib", forecast_spec, frames)[0]
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch):
+    """Plot, and return the figure in place of rendering it."""
+    figures = []
+    monkeypatch.setattr(saving, "save_png", lambda figure, path: (figures.append(figure), path.touch()))
+    return lambda file, **options: (plot(file, tmp_path / f"{len(figures)}.png", **options), figures[-1])[1]
+
+
+@pytest.mark.parametrize("name", ["fc.grib", "fc.nc", "fc.zarr", "{date}/{member}.nc", "[a]{step}.grib"])
+def test_every_format_reads_back_by_start_lead_and_member(tmp_path, name):
+    write(tmp_path / name, ENSEMBLE)
+    fields = stored_fields(tmp_path / name)
+    assert {field.variable.name for field in fields} == set(NAMES)
+    for each, window in (("t_850", None), ("z", None), ("sst", None), ("tp", 18), ("mx2t", 12)):
+        forecast = Evolution(fields, each, LATER, member=2)
+        assert (forecast.leads, forecast.grid) == (list(ENSEMBLE.leads), EUROPE)
+        assert forecast.mean(18 * HOUR) == close_to(expected(each, EUROPE.latitudes, EUROPE.longitudes, 18, 2, LATER))
+        assert window is None or forecast.window(18 * HOUR) == window * HOUR
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "shown", "units"),
+    [("msl", 101325, 1013.25, "hPa"), ("2t", 273.15, 0, "°C"), ("z_500", 54132.7, 552, "dam"), ("tp", 0.004, 4, "mm")],
+)
+def test_units(name, stored, shown, units):
+    style = style_of(variable(name))
+    assert (style.shown(stored), style.units) == (pytest.approx(shown, abs=1e-3), units)
+
+
+@pytest.mark.parametrize("grid", [Grid.global_regular(10), Grid.octahedral(8), EUROPE], ids=str)
+def test_a_map_puts_values_at_their_places(grid):
+    canvas = Canvas(grid)
+    mesh = canvas.mesh(expected("2t", grid.latitudes, grid.longitudes))
+    assert mesh == pytest.approx(expected("2t", canvas.latitudes[:, None], canvas.longitudes), abs=0.15)
+
+
+def test_a_map_shows_the_mean_of_the_latest_start_at_the_last_lead(ensemble, drawn):
+    figure = drawn(ensemble)
+    assert figure.get_suptitle().splitlines() == [
+        "Mean sea level pressure, mean of 3 members",
+        "Start 2026-02-05 12:00 UTC  +18h  valid 2026-02-06 06:00 UTC",
+    ]
+    layers = figure.axes[0].collections
+    bands = next(each for each in layers if isinstance(each, QuadContourSet))
+    assert bands.zmax == close_to(expected("msl", 60, 20, 18, 1, LATER) / 100)
+    coast = np.concatenate(next(each for each in layers if isinstance(each, LineCollection)).get_segments())
+    lands_end, paris = (np.hypot(*(coast - place).T).min() for place in ([-5.71, 50.07], [2.35, 48.86]))
+    assert lands_end < 0.1 < 1 < paris
+
+
+def test_the_error_is_forecast_minus_truth_at_the_last_lead_with_truth(ensemble, truth, drawn):
+    figure = drawn(ensemble, truth=[truth], member=0)
+    assert "+6h" in figure.get_suptitle()
+    assert figure.axes[2].get_title() == "Forecast minus truth: RMSE 2 hPa"
+    (bands,) = (each for each in figure.axes[2].collections if isinstance(each, QuadContourSet))
+    assert (bands.zmin, bands.zmax) == pytest.approx((2, 2), abs=0.01)
+    rain = drawn(ensemble, variable="tp", truth=truth, member=0)
+    assert float(rain.axes[2].get_title().split()[-2]) < 1e-3
+
+
+def test_a_time_series_shows_each_member_the_mean_and_the_truth(ensemble, truth, drawn):
+    (axes,) = drawn(ensemble, point=(48, 355.4), truth=[truth]).axes
+    assert "47.5°N 5°W" in axes.get_title()
+    *members, mean, observed = (line.get_ydata() for line in axes.lines)
+    wanted = np.array([[expected("msl", 47.5, -5, h, member, LATER) / 100 for h in (0, 6, 18)] for member in range(3)])
+    assert np.array(members) == close_to(wanted)
+    assert mean == close_to(wanted[1])
+    assert observed == close_to(wanted[0, :2] - 2)
+
+
+@pytest.mark.parametrize("suffix", ["grib", "nc", "zarr"])
+def test_simulated_data_is_called_so(tmp_path, drawn, suffix):
+    path = write(tmp_path / f"fc.{suffix}", spec_of(simulated=True))
+    assert drawn(path).get_suptitle().startswith("Simulated")
+    assert drawn(path, point=(0, 0)).axes[0].get_title().startswith("Simulated")
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_blank_field_with_odd_words_is_still_drawn(tmp_path, value):
+    odd = Variable("cost", "cost", None, "$", r"$\nonsense{$")
+    forecast_spec = replace(spec_of(hours=(0,), grid=EUROPE), variables=(odd,))
+    frame = ForecastStep(START, 0 * HOUR, 0 * HOUR, np.full((1, 1, EUROPE.size), value, "f4"))
+    (path,) = write_forecast(tmp_path / "fc.nc", forecast_spec, [frame])
+    assert Image.open(plot(path, tmp_path / "map.png")).format == "PNG"
+
+
+def test_the_command_animates_and_takes_a_shell_glob_of_truths(ensemble, truth, tmp_path):
+    app = Typer()
+    app.command()(plot_command)
+    out = tmp_path / "film.gif"
+    done = CliRunner().invoke(app, [str(ensemble), "--out", str(out), "--truth", str(truth), str(truth)])
+    assert (done.exit_code, done.stdout) == (0, f"{out}\n")
+    assert Image.open(out).n_frames == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"variable": "mls"}, "Did you mean 'msl'"),
+        ({"lead": "12h"}, "Choose from: 0h, 6h, 18h"),
+        ({"member": 3}, "Choose from: 0, 1, 2"),
+        ({"date": "2026-02-07"}, "Choose from: 2026-02-05T06, 2026-02-05T12"),
+        ({"point": (0, 50)}, "outside the forecast"),
+        ({"point": (50, 30)}, "outside the forecast"),
+        ({"point": (120, 0)}, "not a place"),
+        ({"point": (55, 5), "variable": "sst"}, "sst is missing at 55°N 5°E"),
+        ({"point": (55, 5), "out": "a.gif"}, "End --out in .png"),
+        ({"out": "a.pdf"}, "End --out in .png"),
+        ({"lead": "18h", "truth": True}, "no msl at 2026-02-06T06"),
+        ({"file": "absent.grib"}, "does not exist"),
+    ],
+)
+def test_mistakes_are_explained_and_leave_nothing(ensemble, truth, tmp_path, options, message):
+    arguments = {"file": ensemble, **options, "out": tmp_path / options.get("out", "a.png")}
+    with pytest.raises(TcwError, match=message):
+        plot(**arguments | {"truth": [truth] if "truth" in options else []})
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["grib", "nc"])
+def test_a_cut_off_file_is_refused(tmp_path, suffix):
+    path = write(tmp_path / f"fc.{suffix}", spec_of())
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(TcwError, match="cut off"):
+        plot(path, tmp_path / "a.png")
+
+
+def test_a_pattern_takes_only_names_that_tcw_would_give(tmp_path):
+    write(tmp_path / "fc{step}.grib", spec_of(("msl",), (0, 6)))
+    write(tmp_path / "fc012-old.grib", spec_of(("msl",), (12,)))
+    assert [field.lead for field in stored_fields(tmp_path / "fc{step}.grib")] == [0 * HOUR, 6 * HOUR]
+
+
+def test_a_field_may_come_twice_only_if_it_is_the_same(tmp_path):
+    forecast_spec = spec_of(("z_500",), (6,))
+    path = write(tmp_path / "fc.grib", forecast_spec, variables=("gh", "z"))
+    wanted = expected("z_500", forecast_spec.grid.latitudes, forecast_spec.grid.longitudes, 6)
+    assert [field.load() for field in stored_fields(path)] == [close_to(wanted)]
+    higher = (replace(frame, values=frame.values + 100) for frame in frames_of(forecast_spec))
+    path.write_bytes(path.read_bytes() + write_forecast(tmp_path / "other.grib", forecast_spec, higher)[0].read_bytes())
+    with pytest.raises(TcwError, match="z_500 from 2026-02-05T06 at 6h twice"):
+        plot(path, tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("suffix", ["nc", "zarr"])
+def test_a_variable_that_tcw_does_not_know_comes_back_as_it_was(tmp_path, suffix):
+    cover = Variable("high_cover", "high_cover", None, "m**2 m**-2", "High cover")
+    path = write(tmp_path / f"fc.{suffix}", replace(spec_of(), variables=(cover,)))
+    assert Evolution(stored_fields(path), "high_cover", None, None).variable == cover
