@@ -77,7 +77,7 @@ def test_sigusr1_at_any_stage_stops_with_75_and_the_run_ends_with_the_same_bits(
     command = "train", write_config(tmp_path), fresh, "--out"
     stages = (
         "api.training.read_config",
-        "data.store.writing.save_chunk",
+        "data.store.writing.read_into",
         "api.training.plan_training",
         "data.climatology.HarmonicFit.add",
         "training.preparation.compute_statistics",

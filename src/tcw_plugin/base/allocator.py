@@ -1,6 +1,7 @@
 """How the process reuses its memory."""
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -12,3 +13,10 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that it takes
         mallopt(_M_TRIM_THRESHOLD, 2**29)
+
+
+def release_freed_memory() -> None:
+    """For what will not be used again, and which glibc would keep for good."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from tcw_plugin.base.machine import cores, machine_share
+from tcw_plugin.base.machine import cores, free_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MEMORY_SHARE = 0.4
+_MEMORY_SHARE = 0.7  # of what is free
 _MOST_THREADS = 16
 
 
 def threads_for(working_bytes: float) -> int:
     """A thread for each core, as far as memory allows when each holds this much."""
-    return max(1, min(cores(), _MOST_THREADS, int(_MEMORY_SHARE * machine_share() / working_bytes)))
+    return max(1, min(cores(), _MOST_THREADS, int(_MEMORY_SHARE * free_memory() / working_bytes)))
 
 
 def overlapped(

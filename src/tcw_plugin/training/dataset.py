@@ -2,15 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.threads import overlapped
 from tcw_plugin.base.times import Period, Times, format_duration, format_time
 from tcw_plugin.data.roles import Roles, names
 from tcw_plugin.data.sampling import Segments
-from tcw_plugin.data.source import Source
+from tcw_plugin.data.source import Source, reading_threads
+from tcw_plugin.grid.grid import Values
 from tcw_plugin.training.options import TrainingOptions
 
 _VALIDATION_SHARE = 0.1
@@ -65,8 +67,11 @@ class Dataset:
         times = np.r_[self.training.times, self.validation.times]
         stride = 1 + len(times) * len(varying) * self.source.grid.size * 4 // _FINGERPRINT_BYTES
         values = hashlib.sha256()
-        for index, time in enumerate(times[::stride].tolist()):
-            fields = self.source.read(time, varying + (() if index else names(self.roles.static)))
+
+        def read(time: datetime) -> Values:
+            return self.source.read(time, varying + (names(self.roles.static) if time == times[0] else ()))
+
+        for fields in overlapped(read, times[::stride].tolist(), reading_threads(self.source, states=2)):
             values.update(np.ascontiguousarray(fields).data)
         return {
             "variables": ", ".join(names(self.roles.varying + self.roles.static)),

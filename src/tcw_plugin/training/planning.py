@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from tcw_plugin.base import ranks
+from tcw_plugin.base.allocator import release_freed_memory
 from tcw_plugin.base.devices import choose_precision, has_bf16, out_of_memory_advice
 from tcw_plugin.base.errors import OutOfMemoryError, TcwError
 from tcw_plugin.base.machine import GIB, free_memory
@@ -42,6 +43,8 @@ def plan_training(
         speed = ranks.on_first(lambda: _speed_settings(model, options, device))
         model.set_precision(speed["precision"])
         footprint = Footprint.measure(model, dataset, options, device)
+    del model
+    release_freed_memory()
     chosen = footprint.fitted(options.model_copy(update=speed), processes, available)
     advice = footprint.advice(chosen, processes, available)
     # A GPU reports that it is full. A full machine kills the process without a word.
