@@ -40,7 +40,7 @@ def plan_training(
     with out_of_memory_advice(f"Even one sample at a time will not fit. {SMALLER}"):
         sizes = spec.grid.size, len(spec.timesteps), len(spec.anomalies)
         model = Forecaster(spec, Statistics.placeholder(roles, *sizes))
-        speed = ranks.on_first(lambda: _speed_settings(model, options, device))
+        speed = ranks.gathered(_speed_settings(model, options, device))[0]
         model.set_precision(speed["precision"])
         footprint = Footprint.measure(model, dataset, options, device)
     del model
