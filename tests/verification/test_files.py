@@ -80,8 +80,8 @@ def test_a_finer_forecast_with_rain_in_buckets_and_fields_of_no_use(analyses, tm
 
 def test_a_field_that_one_file_lacks_is_scored_for_neither(analyses, tmp_path):
     fields = [warm_forecast(start, hours, 1 + start / 6) for start in (0, 12) for hours in (6, 12)]
-    whole, has_nans = written(tmp_path / "whole.grib", *fields), written(tmp_path / "patchy.grib", *fields[:3])
-    result = evaluate(whole, analyses, compare=[has_nans])
+    whole, patchy = written(tmp_path / "whole.grib", *fields), written(tmp_path / "patchy.grib", *fields[:3])
+    result = evaluate(whole, analyses, compare=[patchy])
     for entry in (result, *result["compared"]):
         assert [(row["starts"], round(row["mae"]["model"], 3)) for row in entry["scores"]] == [(2, 2), (1, 1)]
     assert "patchy.grib lacks 1 field" in result["notes"][0]

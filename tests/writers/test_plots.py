@@ -16,10 +16,10 @@ from tcw_plugin.forecasting.steps import ForecastStep
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.plotting import saving
 from tcw_plugin.plotting.canvas import Canvas
+from tcw_plugin.plotting.forecast import PlottedForecast
 from tcw_plugin.plotting.styles import style_of
 from tcw_plugin.variables.table import Variable, variable
-from tcw_plugin.verification.stored.evolution import Evolution
-from tcw_plugin.verification.stored.opening import stored_fields
+from tcw_plugin.verification.forecast_files import open_forecast
 from tcw_plugin.writers.writing import write_forecast
 
 LATER = START + 6 * HOUR
@@ -51,10 +51,10 @@ def drawn(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["fc.grib", "fc.nc", "fc.zarr", "{date}/{member}.nc", "[a]{step}.grib"])
 def test_every_format_reads_back_by_start_lead_and_member(tmp_path, name):
     write(tmp_path / name, ENSEMBLE)
-    fields = stored_fields(tmp_path / name)
-    assert {field.variable.name for field in fields} == set(NAMES)
+    fields = open_forecast(tmp_path / name)
+    assert set(fields.variables) == set(NAMES)
     for each, window in (("t_850", None), ("z", None), ("sst", None), ("tp", 18), ("mx2t", 12)):
-        forecast = Evolution(fields, each, LATER, member=2)
+        forecast = PlottedForecast(fields, each, LATER, member=2)
         assert (forecast.leads, forecast.grid) == (list(ENSEMBLE.leads), EUROPE)
         assert forecast.mean(18 * HOUR) == close_to(expected(each, EUROPE.latitudes, EUROPE.longitudes, 18, 2, LATER))
         assert window is None or forecast.window(18 * HOUR) == window * HOUR
@@ -170,17 +170,17 @@ def test_a_cut_off_file_is_refused(tmp_path, suffix):
 def test_a_pattern_takes_only_names_that_tcw_would_give(tmp_path):
     write(tmp_path / "fc{step}.grib", spec_of(("msl",), (0, 6)))
     write(tmp_path / "fc012-old.grib", spec_of(("msl",), (12,)))
-    assert [field.lead for field in stored_fields(tmp_path / "fc{step}.grib")] == [0 * HOUR, 6 * HOUR]
+    assert list(open_forecast(tmp_path / "fc{step}.grib").leads()) == [0 * HOUR, 6 * HOUR]
 
 
 def test_a_field_may_come_twice_only_if_it_is_the_same(tmp_path):
     forecast_spec = spec_of(("z_500",), (6,))
     path = write(tmp_path / "fc.grib", forecast_spec, variables=("gh", "z"))
     wanted = expected("z_500", forecast_spec.grid.latitudes, forecast_spec.grid.longitudes, 6)
-    assert [field.load() for field in stored_fields(path)] == [close_to(wanted)]
+    assert PlottedForecast(open_forecast(path), None, None, None).mean(6 * HOUR) == close_to(wanted)
     higher = (replace(frame, values=frame.values + 100) for frame in frames_of(forecast_spec))
     path.write_bytes(path.read_bytes() + write_forecast(tmp_path / "other.grib", forecast_spec, higher)[0].read_bytes())
-    with pytest.raises(TcwError, match="z_500 from 2026-02-05T06 at 6h twice"):
+    with pytest.raises(TcwError, match=r"z_500 from 2026-02-05T06 at 6h is in .* twice"):
         plot(path, tmp_path / "a.png")
 
 
@@ -188,4 +188,4 @@ def test_a_field_may_come_twice_only_if_it_is_the_same(tmp_path):
 def test_a_variable_that_tcw_does_not_know_comes_back_as_it_was(tmp_path, suffix):
     cover = Variable("high_cover", "high_cover", None, "m**2 m**-2", "High cover")
     path = write(tmp_path / f"fc.{suffix}", replace(spec_of(), variables=(cover,)))
-    assert Evolution(stored_fields(path), "high_cover", None, None).variable == cover
+    assert PlottedForecast(open_forecast(path), "high_cover", None, None).variable == cover

@@ -13,8 +13,8 @@ from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.times import DurationLike, TimeLike, format_time, parse_duration, parse_time
 from tcw_plugin.data.opening import Input, Selection, open_source
 from tcw_plugin.grid.grid import Values
-from tcw_plugin.verification.stored.evolution import Evolution
-from tcw_plugin.verification.stored.opening import stored_fields
+from tcw_plugin.plotting.forecast import PlottedForecast
+from tcw_plugin.verification.forecast_files import open_forecast
 
 
 def plot(
@@ -47,7 +47,7 @@ def plot(
     start = None if date is None else parse_time(date)
 
     with atomic_output(path, overwrite) as temporary, plain_style():
-        forecast = Evolution(stored_fields(file), variable, start, member)
+        forecast = PlottedForecast(open_forecast(file), variable, start, member)
         leads = forecast.leads_up_to(last)
         if last is not None and suffix == ".png" and not point:
             leads = [last]
@@ -67,7 +67,7 @@ def plot(
 
 
 def _truth(
-    inputs: Sequence[Input], forecast: Evolution, leads: list[timedelta]
+    inputs: Sequence[Input], forecast: PlottedForecast, leads: list[timedelta]
 ) -> tuple[list[timedelta], Callable[[timedelta], Values]]:
     """The leads that the analyses cover, and a reader of them by lead."""
     name = forecast.variable.name

@@ -5,31 +5,33 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import AbsentFieldError, TcwError, listing
 from tcw_plugin.base.progress import log
-from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
-from tcw_plugin.data.source import COMBINE, Source
-from tcw_plugin.data.time_axis import common_times, coverage, time_axis
+from tcw_plugin.base.times import Times, format_duration, format_time
+from tcw_plugin.data.source import Source
+from tcw_plugin.data.time_axis import NO_TIMES, common_times, coverage, time_axis
 from tcw_plugin.grid.grid import Values
-from tcw_plugin.readers.index import Track
+from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.readers.intervals import Piece
 from tcw_plugin.readers.selection import Selection, choose_grid, choose_series
-from tcw_plugin.readers.series import UNDATED, Found, distinct_times
-from tcw_plugin.variables.table import canonical_name
-
-_EPOCH = datetime(1970, 1, 1)
-_NO_TIME = int(UNDATED.view(np.int64)[0])
+from tcw_plugin.readers.series import Found, distinct_times
+from tcw_plugin.variables.table import Variable, canonical_name
+from tcw_plugin.variables.units import implausible
 
 
 class IndexedSource(Source):
+    """The selected part of an index, on one time axis."""
+
     def __init__(self, found: Sequence[Found], selection: Selection) -> None:
         chosen = choose_series(found, selection)
         self.grid = choose_grid(chosen, selection.grid)
-        self.tracks = {name: Track(series, self.grid) for name, series in chosen.items()}
-        self.variables = {name: track.variable for name, track in self.tracks.items()}
+        self.index = FieldIndex((part for series in chosen.values() for part in series), self.grid)
+        self.variables, self.simulated = dict(self.index.variables), self.index.simulated
+        self._plausible_in: dict[str, str] = {}
+        self._doubts: dict[str, str] = {}
         self.statics = frozenset(name for name, series in chosen.items() if series[0].is_undated)
-        self.simulated = any(part.simulated for series in chosen.values() for part in series)
         stored = {name: distinct_times(series) for name, series in chosen.items() if name not in self.statics}
         instants = [times for name, times in stored.items() if not self.variables[name].aggregation]
         self.frequency, keep = time_axis(instants or list(stored.values()), selection)
@@ -41,7 +43,7 @@ class IndexedSource(Source):
 
     def _keep_whole_windows(self, name: str, selection: Selection) -> None:
         ends = self._times[name]
-        whole = [self._cover(name, end, self.frequency) is not None for end in ends.view(np.int64).tolist()]
+        whole = [self._cover(name, end, self.frequency) is not None for end in ends.tolist()]
         self._times[name] = ends[np.array(whole, bool)]
         if selection.variables is None:
             is_required = selection.frequency is not None or self._times.keys() == {name}
@@ -52,7 +54,7 @@ class IndexedSource(Source):
 
     def _leave_out(self, name: str, reason: str) -> None:
         log.warning(f"Left out: {reason}")
-        del self.variables[name], self.tracks[name], self._times[name]
+        del self.variables[name], self._times[name]
 
     def drop_empty(self) -> None:
         """Leave out the variables that seem to have no values at all."""
@@ -86,9 +88,8 @@ class IndexedSource(Source):
 
     def why_never(self, name: str) -> str:
         """Why an accumulation or extreme can be read at no time."""
-        series = self.tracks[name].series[-1]
-        end = int(series.times.max().astype(np.int64))
-        stored = format_duration((self.tracks[name].intervals.shortest(end) or 0) * SECOND)
+        series = self.index.series[name][-1]
+        stored = format_duration(self.index.shortest_window(name, series.times.max().item()))
         step = f"{format_duration(self.frequency)} step" if self.frequency else "time step"
         return (
             f"{name} in {series.origin} covers {stored} at a time, and hours are missing to make up a whole "
@@ -99,7 +100,7 @@ class IndexedSource(Source):
     @property
     def is_random_access(self) -> bool:
         """Whether training can read the input as it lies."""
-        varying = [part for track in self.tracks.values() for part in track.series if not part.is_undated]
+        varying = [part for name in self.variables for part in self.index.series[name] if not part.is_undated]
         return all(part.random_access and part.grid == self.grid for part in varying)
 
     def times(self, names: Sequence[str]) -> Times:
@@ -120,40 +121,33 @@ class IndexedSource(Source):
 
     def _read(self, time: datetime, window: timedelta | None, names: Sequence[str], out: Values | None) -> Values:
         self.require(names)
-        values = self.room_for(names, out)
-        # In order of time, so that each date of a store is decompressed once.
-        plan = sorted((piece, row) for row, name in enumerate(names) for piece in self._pieces(name, time, window))
-        begun = set()
-        for piece, row in plan:
-            track = self.tracks[names[row]]
-            field = track.field(piece.start, piece.end)
-            field = field if piece.sign > 0 else -field
-            if row in begun and track.variable.aggregation:
-                COMBINE[track.variable.aggregation](values[row], field, out=values[row])
-            else:
-                values[row] = field
-            begun.add(row)
-            del field  # or its store could not reuse that memory for the next date
-        for row in {row for piece, row in plan if piece.sign < 0}:  # packing makes a dry difference negative
-            if (minimum := self.variables[names[row]].minimum) is not None:
-                np.maximum(values[row], minimum, out=values[row])
-        return values
+        covers = [(name, self._pieces(name, time, window)) for name in names]
+        return self.index.read(covers, self.room_for(names, out), self.check_plausible)
+
+    def check_plausible(self, variable: Variable, values: NDArray[np.floating], origin: str) -> None:
+        """Odd values throughout may be meant, as anomalies are, and get a warning. A mixture is a mistake."""
+        name = variable.name
+        if not (doubt := implausible(variable, values, origin)):
+            self._plausible_in[name] = origin
+        elif name not in self._doubts:
+            self._doubts[name] = doubt
+            if name not in self._plausible_in:
+                log.warning(doubt)
+        if name in self._doubts and name in self._plausible_in:
+            raise TcwError(f"{self._doubts[name]} Other fields, as in {self._plausible_in[name]}, are plausible.")
 
     def _pieces(self, name: str, time: datetime, window: timedelta | None) -> list[Piece]:
-        if name in self.statics:
-            return [Piece(_NO_TIME, _NO_TIME)]
-        end = (time - _EPOCH) // SECOND
-        ends = self._times[name].view(np.int64)
-        place = ends.searchsorted(end)
-        is_held = place < len(ends) and ends[place] == end
-        if not self.variables[name].aggregation:
-            if is_held:
-                return [Piece(end, end)]
-        elif (is_held or window != self.frequency) and (pieces := self._cover(name, end, window)):
+        ends = self._times.get(name, NO_TIMES)
+        place = ends.searchsorted(np.datetime64(time, "s"))
+        is_held = name in self.statics or (place < len(ends) and ends[place] == time)
+        is_other_window = self.variables[name].aggregation and window != self.frequency
+        if (is_held or is_other_window) and (pieces := self._cover(name, time, window)):
             return pieces
-        elif not len(ends):
+        if not self.variables[name].aggregation:
+            raise self.absent(name, time)
+        if not len(ends):
             raise AbsentFieldError(self.why_never(name))
-        elif is_held and window:
+        if is_held and window:
             raise AbsentFieldError(
                 f"The input lacks part of the {format_duration(window)} of {name} before {format_time(time)}."
             )
@@ -163,10 +157,9 @@ class IndexedSource(Source):
         """The interval that `read` covers for an accumulation or extreme."""
         if self.frequency or not len(self._times[name]):
             return self.frequency
-        return (self.tracks[name].intervals.shortest(int(self._times[name].view(np.int64)[0])) or 0) * SECOND
+        return self.index.shortest_window(name, self._times[name][0].item())
 
-    def _cover(self, name: str, end: int, window: timedelta | None) -> list[Piece] | None:
-        """Without a window, as when there is a single time, the stored interval stands."""
-        intervals = self.tracks[name].intervals
-        length = intervals.shortest(end) if window is None else window // SECOND
-        return intervals.cover(end - length, end) if length else None
+    def _cover(self, name: str, time: datetime, window: timedelta | None) -> list[Piece] | None:
+        """An accumulation over no time, as a forecast has at its start, is no data."""
+        pieces = self.index.cover(name, time, window)
+        return None if pieces and self.variables[name].aggregation and pieces[0].start == pieces[0].end else pieces

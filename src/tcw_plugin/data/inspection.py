@@ -107,7 +107,7 @@ def _describe(series: list[Series], problems: list[str]) -> dict[str, Any]:
 def _check_times(source: IndexedSource, problems: list[str]) -> None:
     for name in source.variables.keys() - source.statics:
         # Comparing every repeated field would read them all, which is the work of `tcw prepare`.
-        for time in source.tracks[name].repeated_times()[:1]:
+        for time in source.index.repeated_times(name)[:1]:
             try:
                 source.read(time.item(), [name])
             except TcwError as error:

@@ -106,6 +106,6 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     if frequency and step and step % frequency:
         raise TcwError(f"The new dates do not continue those of {path}, every {format_duration(frequency)}.")
     for name, low, high in zip(old.names, old.moments.minimum, old.moments.maximum, strict=True):
-        source.tracks[name].vet(np.array([low, high]), str(path))
+        source.check_plausible(source.variables[name], np.array([low, high]), str(path))
     source.report_absences(later)
     write_store(source, later, frequency or step, path, job_name([*locations, path / ".zattrs"], selection), old)

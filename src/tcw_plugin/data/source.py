@@ -11,9 +11,9 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.base.threads import threads_for
 from tcw_plugin.base.times import Times, format_duration, format_time
 from tcw_plugin.grid.grid import Grid, Values
+from tcw_plugin.readers.intervals import combined, interval_ends
 from tcw_plugin.variables.table import Variable
 
-COMBINE: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 _WORTH_A_THREAD = 2**21  # bytes in a state; reading smaller ones is mostly Python, which runs in one thread at a time
 
 
@@ -49,10 +49,9 @@ class Source(ABC):
                 f"{listing(aggregated)} cannot be taken over {format_duration(window)}, "
                 "which is not a whole number of the input's time steps."
             )
-        for steps in range(1, window // self.frequency):
-            earlier = self.read(time - steps * self.frequency, aggregated)
-            for (row, kind), field in zip(kinds.items(), earlier, strict=True):
-                COMBINE[kind](values[row], field, out=values[row])
+        for end in interval_ends(time, window, self.frequency)[1:]:
+            for (row, kind), field in zip(kinds.items(), self.read(end, aggregated), strict=True):
+                values[row] = combined(kind, [values[row], field])
         return values
 
     def room_for(self, names: Sequence[str], out: Values | None) -> Values:

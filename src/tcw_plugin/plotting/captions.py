@@ -3,21 +3,21 @@
 from datetime import datetime, timedelta
 
 from tcw_plugin.base.times import format_duration
+from tcw_plugin.plotting.forecast import PlottedForecast
 from tcw_plugin.variables.table import Variable
-from tcw_plugin.verification.stored.evolution import Evolution
 
 
-def headline(forecast: Evolution, is_mean: bool = True) -> str:
+def headline(forecast: PlottedForecast, is_mean: bool = True) -> str:
     members = forecast.members
     words = quantity(forecast.variable)
     if len(members) > 1:
         words += f", {'mean of ' if is_mean else ''}{len(members)} members"
-    elif members != [None]:
+    elif members:
         words += f", member {members[0]}"
     return f"Simulated atmosphere: {words}" if forecast.simulated else words
 
 
-def timing(forecast: Evolution, lead: timedelta) -> str:
+def timing(forecast: PlottedForecast, lead: timedelta) -> str:
     words = f"Start {moment(forecast.start)}  +{format_duration(lead)}  valid {moment(forecast.start + lead)}"
     if forecast.variable.aggregation:
         words += f", over {format_duration(forecast.window(lead))}"

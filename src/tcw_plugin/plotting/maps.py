@@ -14,15 +14,15 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from tcw_plugin.grid.grid import Floats, Values
 from tcw_plugin.plotting.canvas import Canvas
 from tcw_plugin.plotting.captions import headline, timing
+from tcw_plugin.plotting.forecast import PlottedForecast
 from tcw_plugin.plotting.styles import Style, style_of
-from tcw_plugin.verification.stored.evolution import Evolution
 
 Truth = Callable[[timedelta], Values]  # by lead
 
 _SAMPLE = 20_000  # points of each field from which the colour scale is chosen
 
 
-def maps(forecast: Evolution, leads: Sequence[timedelta], truth: Truth | None) -> Iterator[Figure]:
+def maps(forecast: PlottedForecast, leads: Sequence[timedelta], truth: Truth | None) -> Iterator[Figure]:
     """A figure for each lead, all on one colour scale."""
     style, canvas = style_of(forecast.variable), Canvas(forecast.grid)
 

@@ -10,13 +10,15 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.plotting.captions import headline, latitude_text, longitude_text, moment
+from tcw_plugin.plotting.forecast import PlottedForecast
 from tcw_plugin.plotting.styles import style_of
-from tcw_plugin.verification.stored.evolution import Evolution
 
 _BLUE = "#1f66ac"
 
 
-def meteogram(forecast: Evolution, leads: Sequence[timedelta], point: int, truth: Mapping[timedelta, float]) -> Figure:
+def meteogram(
+    forecast: PlottedForecast, leads: Sequence[timedelta], point: int, truth: Mapping[timedelta, float]
+) -> Figure:
     style = style_of(forecast.variable)
     place = f"{latitude_text(forecast.grid.latitudes[point])} {longitude_text(forecast.grid.longitudes[point])}"
     members = style.shown([forecast.at_point(lead, point) for lead in leads])

@@ -1,11 +1,32 @@
-"""Which stored accumulations or extremes make up a wanted interval. Times are seconds since 1970."""
+"""Accumulations and extremes over an interval: which stored ones make it up, and how they combine."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from typing import NamedTuple
+from datetime import timedelta
+from functools import reduce
+from typing import Any, NamedTuple
+
+from tcw_plugin.variables.table import Aggregation
+
+
+def combined(kind: Aggregation | None, parts: Iterable[Any]) -> Any:
+    """The sum, maximum or minimum of NumPy arrays or of tensors. A point that one of them lacks stays missing."""
+    return reduce(lambda a, b: a.clip(min=b) if kind == "max" else a.clip(max=b) if kind == "min" else a + b, parts)
+
+
+def covered(kind: Aggregation | None, lead: timedelta, window: timedelta) -> timedelta:
+    """What a forecast's field covers: an accumulation runs from the start, and an extreme over the last `window`."""
+    return lead if kind == "sum" else min(window, lead) if kind else timedelta(0)
+
+
+def interval_ends(end: Any, span: timedelta, frequency: timedelta) -> list[Any]:
+    """The times, or leads, at which the data's intervals end, over the `span` before `end`."""
+    return [end - index * frequency for index in range(max(1, span // frequency))]
 
 
 class Piece(NamedTuple):
+    """In seconds since 1970."""
+
     end: int
     start: int
     sign: int = 1

@@ -1,7 +1,7 @@
 """What every reader yields: a series that tcw can use, or the reason why it cannot."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,6 +48,23 @@ class Series:
     @property
     def is_undated(self) -> bool:
         return self.times is UNDATED
+
+    @property
+    def lead_times(self) -> Durations:
+        return np.broadcast_to(np.timedelta64(0, "s"), self.times.shape) if self.leads is None else self.leads
+
+    @property
+    def starts(self) -> Times:
+        return self.times - self.lead_times
+
+    def where(self, wanted: NDArray[np.bool_]) -> list["Series"]:
+        """These of its fields, as one series or none."""
+        if wanted.all() or not wanted.any():
+            return [self] * bool(wanted.any())
+        kept = np.flatnonzero(wanted)
+        leads, windows = (None if each is None else each[kept] for each in (self.leads, self.windows))
+        load, precision = (lambda index: self.load(kept.item(index))), (lambda index: self.precision(kept.item(index)))
+        return [replace(self, times=self.times[kept], leads=leads, windows=windows, load=load, precision=precision)]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The training period's climatology: the baseline that anomalies are taken from."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -19,13 +19,12 @@ from tcw_plugin.data.source import Source
 from tcw_plugin.model.archive import Archive, write_archive
 from tcw_plugin.model.checkpoint import CheckpointMetadata
 from tcw_plugin.model.history import seconds
+from tcw_plugin.readers.intervals import combined, covered, interval_ends
 from tcw_plugin.variables.table import Variable
 from tcw_plugin.verification.climatology import fit_climatology
 
 # A file of its own, because it can be many times the size of the weights and forecasts do not need it.
 CLIMATOLOGY_NAME = "climatology.safetensors"
-
-_FOLDS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"sum": torch.add, "max": torch.maximum, "min": torch.minimum}
 
 
 @dataclass(frozen=True)
@@ -103,9 +102,9 @@ class Climatology:
         values = climatology_at(self.coefficients, times(lead))
         for row, variable in enumerate(self._fine):
             if kind := variable.aggregation:
-                offsets = interval_ends(lead, lead if kind == "sum" else window, self.frequency)
+                offsets = interval_ends(lead, covered(kind, lead, window), self.frequency)
                 parts = (climatology_at(self.coefficients[:, row], times(offset)) for offset in offsets)
-                values[:, row] = reduce(_FOLDS[kind], parts)
+                values[:, row] = combined(kind, parts)
         if self.coarse:
             values = torch.cat([values, self.coarse.at(times(lead))], dim=1)
         return pick(values, self._fine + self._coarse, self.variables)
@@ -117,11 +116,6 @@ class Climatology:
     @cached_property
     def _fine(self) -> list[Variable]:
         return [each for each in self.fitted if each not in self._coarse]
-
-
-def interval_ends(lead: timedelta, span: timedelta, frequency: timedelta) -> list[timedelta]:
-    """The leads at which the data's intervals end, over the `span` before `lead`."""
-    return [lead - index * frequency for index in range(max(1, span // frequency))]
 
 
 def pick(fields: Tensor, own: Sequence[Variable], wanted: Sequence[Variable]) -> Tensor:

@@ -25,8 +25,9 @@ from tcw_plugin.forecasting.prediction import Prediction, predict, require_host_
 from tcw_plugin.forecasting.rollout import batch_size
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.spec import ModelSpec
-from tcw_plugin.variables.table import Variable
-from tcw_plugin.verification.baseline import Climatology, interval_ends
+from tcw_plugin.readers.intervals import covered, interval_ends
+from tcw_plugin.variables.table import Aggregation, Variable
+from tcw_plugin.verification.baseline import Climatology
 
 Predictions = Iterable[tuple[Sequence[datetime], Prediction]]  # each with its starts
 
@@ -60,7 +61,7 @@ class Truth:
         self.source, self.variables, self.period = source, variables, period
         self._withheld: dict[tuple[datetime, timedelta], list[int]] = defaultdict(list)
         # Variables are read together if they are of one kind and known at the same times.
-        groups: dict[tuple[str | None, bytes], list[int]] = defaultdict(list)
+        groups: dict[tuple[Aggregation | None, bytes], list[int]] = defaultdict(list)
         for row, each in enumerate(variables):
             if each.name in source.variables:
                 groups[each.aggregation, period.select(source.times([each.name])).tobytes()].append(row)
@@ -77,7 +78,7 @@ class Truth:
         fields = staging_buffer((len(starts), len(self.variables), self.source.grid.size), device)
         values, unknown = fields.numpy(), np.ones(fields.shape[:2], bool)
         for kind, rows, known in self._groups:
-            span = lead if kind == "sum" else window
+            span = covered(kind, lead, window)
             wanted = names(self.variables[row] for row in rows)
             frequency = self.source.frequency or span
             if kind and (not span or span % frequency):

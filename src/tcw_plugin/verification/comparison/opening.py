@@ -12,6 +12,7 @@ from tcw_plugin.model.checkpoint import CHECKPOINT_NAME
 from tcw_plugin.verification.comparison.files import ForecastFile
 from tcw_plugin.verification.comparison.forecast_source import ForecastSource
 from tcw_plugin.verification.comparison.runs import Run
+from tcw_plugin.verification.forecast_files import open_forecast
 from tcw_plugin.writers.formats import is_zarr
 
 Entry = str | Path | TrainedModel
@@ -38,7 +39,7 @@ def open_forecasts(
             )
             has_run = True
         else:
-            forecasts.append(ForecastFile(name, path))
+            forecasts.append(ForecastFile(name, open_forecast(path)))
     if not has_run and (steps or members is not None):
         raise TcwError("--steps and --members are for runs. A forecast file is scored as it is: leave them out.")
     return forecasts

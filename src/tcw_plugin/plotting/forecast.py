@@ -1,0 +1,79 @@
+"""The part of a forecast that one picture shows: one variable from one start."""
+
+import re
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing, suggestion
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import format_duration, format_time
+from tcw_plugin.grid.grid import Values
+from tcw_plugin.readers.index import FieldIndex
+from tcw_plugin.variables.table import canonical_name
+
+_FAVOURITES = ("msl", "2t", "z_500")
+
+
+class PlottedForecast:
+    """By default: a familiar variable, the latest start, and every member."""
+
+    def __init__(self, index: FieldIndex, variable: str | None, start: datetime | None, member: int | None) -> None:
+        series = index.series[_variable(list(index.series), variable)]
+        self.variable, self.grid, self.simulated = series[0].variable, series[0].grid, index.simulated
+        if any(part.grid != self.grid for part in series):
+            raise TcwError(f"{self.variable.name} is on several grids. Plot one forecast at a time.")
+        index = FieldIndex(series, self.grid)
+        self.start = _start(index.starts, start)
+        forecasts = {number: own for number in index.members if (own := index.forecast(self.start, number)).series}
+        is_numbered = any(part.member is not None for part in series)
+        if member is not None and not (is_numbered and member in forecasts):
+            choice = (
+                f"Choose from: {listing(forecasts)}." if is_numbered else "It is not an ensemble: leave out --member."
+            )
+            raise TcwError(f"The forecast has no member {member}. {choice}")
+        numbers = list(forecasts) if member is None else [member]
+        self.members = numbers if is_numbered else []
+        self._forecasts = [forecasts[number] for number in numbers]
+        self._windows = self._forecasts[0].leads()  # the longest, so a total since the start displaces a bucket
+        self.leads = list(self._windows)
+        if any(list(each.leads()) != self.leads for each in self._forecasts):
+            raise TcwError(f"Some members of {self.variable.name} lack some leads. Choose one with --member.")
+
+    def window(self, lead: timedelta) -> timedelta:
+        return self._windows[lead]
+
+    def mean(self, lead: timedelta) -> Values:
+        total = sum((self._field(each, lead) for each in self._forecasts), np.zeros(self.grid.size))
+        return (total / len(self._forecasts)).astype(np.float32)
+
+    def at_point(self, lead: timedelta, point: int) -> list[float]:
+        return [self._field(each, lead)[point] for each in self._forecasts]
+
+    def leads_up_to(self, lead: timedelta | None) -> list[timedelta]:
+        if lead is not None and lead not in self.leads:
+            raise TcwError(
+                f"The forecast has no lead {format_duration(lead)}. "
+                f"Choose from: {listing(map(format_duration, self.leads), most=30)}."
+            )
+        return [each for each in self.leads if lead is None or each <= lead]
+
+    def _field(self, member: FieldIndex, lead: timedelta) -> Values:
+        return member.field(self.variable.name, self.start + lead, self.window(lead))
+
+
+def _variable(names: list[str], text: str | None) -> str:
+    if text is None:
+        return next((name for name in _FAVOURITES if name in names), names[0])
+    name = re.sub("^gh_", "z_", canonical_name(text))  # both are drawn as height
+    if name not in names:
+        raise TcwError(f"The forecast has no variable '{text}'. {suggestion(name, names)}")
+    return name
+
+
+def _start(starts: list[datetime], start: datetime | None) -> datetime:
+    if start is None and len(starts) > 1:
+        log.info("Of %d starts, this is the latest, %s. --date picks another.", len(starts), format_time(starts[-1]))
+    if start is not None and start not in starts:
+        raise TcwError(f"No forecast starts at {format_time(start)}. Choose from: {listing(map(format_time, starts))}.")
+    return start or starts[-1]

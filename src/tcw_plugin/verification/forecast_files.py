@@ -1,0 +1,30 @@
+"""A written forecast, from any model, as an index."""
+
+from collections import Counter
+from pathlib import Path
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.base.progress import log
+from tcw_plugin.readers.index import FieldIndex
+from tcw_plugin.readers.locations import Input, locate
+from tcw_plugin.readers.scan import scan
+from tcw_plugin.readers.series import Series, Unusable
+from tcw_plugin.writers.parts import existing
+
+
+def open_forecast(given: Input) -> FieldIndex:
+    """A file, store, URL or Dataset, or all the files that a name with placeholders stands for.
+
+    Another model's may hold fields that tcw has no use for, such as those on model levels.
+    """
+    inputs: list[Input] = [given]
+    if isinstance(given, str | Path) and "://" not in str(given) and not (inputs := [*existing(given)]):
+        raise TcwError(f"{given} does not exist. Give a forecast, such as one that `tcw forecast` wrote.")
+    found = scan(locate(inputs))
+    usable = [each for each in found if isinstance(each, Series) and not each.is_undated]
+    unusable = [each for each in found if isinstance(each, Unusable)]
+    if not usable:
+        raise TcwError(str(unusable[0]) if unusable else "The forecast holds no field with a time.")
+    if unusable:
+        log.warning("%d variable(s) are left out. %s", len(unusable), unusable[0])
+    return FieldIndex(usable, Counter(part.grid for part in usable).most_common(1)[0][0])

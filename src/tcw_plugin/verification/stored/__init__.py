@@ -1,1 +1,0 @@
-"""A written forecast, read back by start, lead and member. A Source knows only valid times."""
