@@ -175,7 +175,7 @@ def test_a_forecast_written_among_the_data_is_not_taken_for_data(model, simulate
     shutil.copy(simulated, tmp_path)
     model.stream(tmp_path, "1d").write(tmp_path / name)
     assert model.forecast(tmp_path, "6h").start == np.datetime64("2020-01-20T18")
-    assert "Left out: tcw's own forecasts" in caplog.text
+    assert "Left out: the forecasts in" in caplog.text
 
 
 def test_dates_and_devices_as_python_users_give_them(model, run, analysis):

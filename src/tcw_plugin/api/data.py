@@ -20,6 +20,7 @@ def prepare(
     frequency: DurationLike | None = None,
     grid: float | None = None,
     member: int | None = None,
+    use_forecasts: bool = False,
     overwrite: bool = False,
     append: bool = False,
 ) -> Path:
@@ -35,6 +36,7 @@ def prepare(
         None if frequency is None else parse_duration(frequency),
         grid,
         member,
+        use_forecasts=use_forecasts,
     )
     path = Path(out).expanduser()
     prepare_store(as_list(data), selection, path, overwrite, append)

@@ -35,7 +35,7 @@ def evaluate(
     data: Inputs,
     out: str | Path | None = None,
     *,
-    compare: Entry | Sequence[Entry] = (),
+    compare: "Entry | Sequence[Entry]" = (),
     start: TimeLike | None = None,
     end: TimeLike | None = None,
     leads: str | Sequence[DurationLike] | None = None,
@@ -44,13 +44,14 @@ def evaluate(
     seed: int = 0,
     max_starts: int = 366,
     member: int | None = None,
+    use_forecasts: bool = False,
     climatology: str | None = None,
     allow_training_period: bool = False,
     overwrite: bool = False,
     device: str | None = None,
     precision: str | None = None,
 ) -> dict[str, Any]:
-    """Score a run or a forecast file, and those in `compare`, on the same starts; by default, the validation period's.
+    """Score a run or a forecast, and those in `compare`, on the same starts; by default, the validation period's.
 
     With `out`, the result also has spectra and a conditioning check, and goes to scores.json and report.html there.
     """
@@ -66,14 +67,14 @@ def evaluate(
     )
     climate = None if climatology is None else parse_period(climatology)
 
-    open_data = source_opener(as_list(data), member)
+    opener = partial(source_opener, as_list(data), member, use_forecasts)
     entries = [run, *as_list(compare)]
     loaded = next((each.network.device for each in entries if isinstance(each, Model)), None)
     where = choose_device(device or loaded)
     precision = choose_precision(where, precision)
     with out_of_memory_advice("Score fewer --members, or give --device cpu if it is the GPU that is too small."):
-        forecasts = open_forecasts(
-            entries, partial(load, device=where, precision=precision), open_data, steps, members, seed
+        forecasts, open_data = open_forecasts(
+            entries, partial(load, device=where, precision=precision), opener, steps, members, seed
         )
         setup = set_up_evaluation(forecasts, open_data, request)
         reference = choose_reference(forecasts, setup, climate, allow_training_period)

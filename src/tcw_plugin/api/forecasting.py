@@ -69,6 +69,7 @@ class Model(TrainedModel):
         seed: int = 0,
         perturbation: float | None = None,
         member: int | None = None,
+        use_forecasts: bool = False,
         variables: str | Sequence[str] | None = None,
         point: tuple[float, float] | None = None,
     ) -> "xarray.Dataset":
@@ -83,6 +84,7 @@ class Model(TrainedModel):
             seed=seed,
             perturbation=perturbation,
             member=member,
+            use_forecasts=use_forecasts,
         )
         options = OutputOptions(variables=None if variables is None else as_names(variables))
         if point is None:
@@ -101,6 +103,7 @@ class Model(TrainedModel):
         seed: int = 0,
         perturbation: float | None = None,
         member: int | None = None,
+        use_forecasts: bool = False,
         max_age: DurationLike | None = None,
         first_member: int = 0,
     ) -> Forecast:
@@ -114,4 +117,6 @@ class Model(TrainedModel):
         plan = self.plan(lead, every, steps, ensemble)
         dates = [] if date is None else sorted(set(map(parse_time, as_list(date))))
         oldest = None if max_age is None else positive_duration(max_age)
-        return Forecast(*self.begin(source_opener(as_list(source), member), dates, plan, ensemble, oldest))
+        return Forecast(
+            *self.begin(source_opener(as_list(source), member, use_forecasts), dates, plan, ensemble, oldest)
+        )

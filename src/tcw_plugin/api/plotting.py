@@ -1,24 +1,23 @@
-"""Pictures of a written forecast."""
+"""Pictures of a forecast."""
 
-from collections.abc import Callable, Sequence
-from datetime import timedelta
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from tcw_plugin.api.inputs import Inputs, as_list
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import atomic_output
-from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.times import DurationLike, TimeLike, format_time, parse_duration, parse_time
-from tcw_plugin.data.opening import Input, Selection, open_source
-from tcw_plugin.grid.grid import Values
+from tcw_plugin.base.progress import progress_bar
+from tcw_plugin.base.times import DurationLike, TimeLike, parse_duration, parse_time
+from tcw_plugin.data.opening import source_opener
 from tcw_plugin.plotting.forecast import PlottedForecast
 from tcw_plugin.verification.forecast_files import open_forecast
 
+if TYPE_CHECKING:
+    import xarray
+
 
 def plot(
-    file: str | Path,
+    file: "str | Path | xarray.Dataset",
     out: str | Path,
     variable: str | None = None,
     lead: DurationLike | None = None,
@@ -47,12 +46,12 @@ def plot(
     start = None if date is None else parse_time(date)
 
     with atomic_output(path, overwrite) as temporary, plain_style():
-        forecast = PlottedForecast(open_forecast(file), variable, start, member)
+        forecast = PlottedForecast(index := open_forecast(file), variable, start, member)
         leads = forecast.leads_up_to(last)
         if last is not None and suffix == ".png" and not point:
             leads = [last]
         inputs = as_list(truth)
-        verified, read_truth = _truth(inputs, forecast, leads) if inputs else (leads, None)
+        verified, read_truth = forecast.truth(source_opener(inputs, scored=[index]), leads) if inputs else (leads, None)
         if point:
             place = forecast.grid.nearest_point(*point)
             observed = {each: read_truth(each)[place] for each in verified} if read_truth else {}
@@ -64,28 +63,3 @@ def plot(
                 figures = maps(forecast, verified, read_truth)
                 save_gif(bar.track(figures, len(verified), description="Drawing"), temporary)
     return path
-
-
-def _truth(
-    inputs: Sequence[Input], forecast: PlottedForecast, leads: list[timedelta]
-) -> tuple[list[timedelta], Callable[[timedelta], Values]]:
-    """The leads that the analyses cover, and a reader of them by lead."""
-    name = forecast.variable.name
-    source = open_source(inputs, Selection(variables=(name,), grid=forecast.grid))
-    held = set(source.times([name]).tolist())
-    covered = [lead for lead in leads if forecast.start + lead in held or name in source.statics]
-    if not covered:
-        raise source.absent(name, forecast.start + leads[-1])
-    if len(covered) < len(leads):
-        last = format_time(forecast.start + covered[-1])
-        log.info("The truth covers %d of %d leads, the last at %s.", len(covered), len(leads), last)
-
-    def read(lead: timedelta) -> Values:
-        time, window = forecast.start + lead, forecast.window(lead)
-        if not forecast.variable.aggregation:
-            return source.read(time, [name])[0]
-        if window:
-            return source.read_window(time, window, [name])[0]
-        return np.full(forecast.grid.size, 0 if forecast.variable.aggregation == "sum" else np.nan, "f4")
-
-    return covered, read

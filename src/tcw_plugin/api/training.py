@@ -92,7 +92,9 @@ def open_dataset(config: Config, inputs: Sequence[Input], once_stored: Callable[
     if not inputs:
         raise TcwError("No data was given. Name it after the config, or set data.paths.")
     data = config.data
-    selection = Selection(data.wanted, data.period, data.frequency, data.grid, data.member)
+    selection = Selection(
+        data.wanted, data.period, data.frequency, data.grid, data.member, use_forecasts=data.use_forecasts
+    )
     source = open_prepared(inputs, selection, once_stored)
     roles = Roles.assign(source, data.diagnostic, data.forcing, data.static)
     dataset = Dataset.split(source, roles, data.train, data.validation)

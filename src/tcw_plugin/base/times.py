@@ -14,6 +14,7 @@ Durations = NDArray[np.timedelta64]
 TimeLike = str | int | date | np.datetime64
 DurationLike = str | timedelta | np.timedelta64
 
+NO_TIMES: Times = np.array([], "datetime64[s]")
 ZERO = timedelta(0)
 SECOND = timedelta(seconds=1)
 HOUR = timedelta(hours=1)

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Seed, Steps
+from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Seed, Steps, UseForecasts
 from tcw_plugin.verification.table import score_table
 
 
 def evaluate(
-    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, a checkpoint, or any model's forecast GRIB.")],
+    run: Annotated[str, Argument(metavar="RUN", help="A run folder, a checkpoint, or any model's forecast.")],
     paths: Inputs,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for scores.json and report.html.")],
     compare: Annotated[
-        list[Path] | None, Option(metavar="OTHER", help="Another run or forecast to score alike. Repeatable.")
+        list[str] | None, Option(metavar="OTHER", help="Another run or forecast to score alike. Repeatable.")
     ] = None,
     start: Annotated[
         str | None,
@@ -29,6 +29,7 @@ def evaluate(
     seed: Seed = 0,
     max_starts: Annotated[int, Option(metavar="N", min=1, help="Thin the start times evenly to this many.")] = 366,
     member: Member = None,
+    use_forecasts: UseForecasts = False,
     climatology: Annotated[
         str | None,
         Option(
@@ -62,6 +63,7 @@ def evaluate(
             seed=seed,
             max_starts=max_starts,
             member=member,
+            use_forecasts=use_forecasts,
             climatology=climatology,
             allow_training_period=allow_training_period,
             overwrite=overwrite,

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Run, Seed, Steps
+from tcw_plugin.cli.options import Device, Inputs, Member, Members, Overwrite, Precision, Run, Seed, Steps, UseForecasts
 from tcw_plugin.writers.options import DEFAULTS, Area, OutputOptions, Packing
 
 
@@ -32,6 +32,7 @@ def forecast(
         Option(metavar="SIZE", help="Of members' initial states, in increments of the shortest step."),
     ] = None,
     member: Member = None,
+    use_forecasts: UseForecasts = False,
     max_age: Annotated[
         str | None, Option(metavar="DURATION", help="Refuse a start that is longer ago than this, by the clock.")
     ] = None,
@@ -78,6 +79,7 @@ def forecast(
             seed=seed,
             perturbation=perturbation,
             member=member,
+            use_forecasts=use_forecasts,
             max_age=max_age,
         )
         for path in write_distributed(stream, out, options):

@@ -29,3 +29,6 @@ Device = Annotated[
 Precision = Annotated[
     str | None, Option(metavar="bf16|float32", help="Of the network. By default, bf16 on a GPU that has it.")
 ]
+UseForecasts = Annotated[
+    bool, Option("--use-forecasts", help="Let forecasts among the analyses fill the times that those lack.")
+]

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tcw_plugin.cli.options import Inputs, Member, Overwrite
+from tcw_plugin.cli.options import Inputs, Member, Overwrite, UseForecasts
 
 
 def prepare(
@@ -19,6 +19,7 @@ def prepare(
     ] = None,
     grid: Annotated[float | None, Option(metavar="DEGREES", help="Regrid to this spacing.")] = None,
     member: Member = None,
+    use_forecasts: UseForecasts = False,
     overwrite: Overwrite = False,
     append: Annotated[bool, Option("--append", help="Add later dates to the store.")] = False,
 ) -> None:
@@ -34,6 +35,7 @@ def prepare(
         frequency=frequency,
         grid=grid,
         member=member,
+        use_forecasts=use_forecasts,
         overwrite=overwrite,
         append=append,
     )

@@ -73,6 +73,8 @@ class DataOptions(Options):
     """Regrid the data to this many degrees."""
     member: int | None = Field(None, ge=0)
     """The member to read, where the data has several."""
+    use_forecasts: bool = False
+    """Whether forecasts among the analyses fill the times that those lack."""
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import AbsentFieldError, TcwError, listing
 from tcw_plugin.base.progress import log
-from tcw_plugin.base.times import Times, format_duration, format_time
+from tcw_plugin.base.times import NO_TIMES, Times, format_duration, format_time
 from tcw_plugin.data.source import Source
-from tcw_plugin.data.time_axis import NO_TIMES, common_times, coverage, time_axis
+from tcw_plugin.data.time_axis import common_times, coverage, time_axis
 from tcw_plugin.grid.grid import Values
+from tcw_plugin.readers.analyses import forecast_leads
 from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.readers.intervals import Piece
 from tcw_plugin.readers.selection import Selection, choose_grid, choose_series
@@ -29,6 +30,8 @@ class IndexedSource(Source):
         self.grid = choose_grid(chosen, selection.grid)
         self.index = FieldIndex((part for series in chosen.values() for part in series), self.grid)
         self.variables, self.simulated = dict(self.index.variables), self.index.simulated
+        self.forecast_leads = forecast_leads(self.index)
+        self.is_own_forecast = all(part.own_forecast or part.is_undated for part in self.index.all_series)
         self._plausible_in: dict[str, str] = {}
         self._doubts: dict[str, str] = {}
         self.statics = frozenset(name for name, series in chosen.items() if series[0].is_undated)

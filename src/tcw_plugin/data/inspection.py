@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
+from tcw_plugin.base.times import NO_TIMES, SECOND, Times, format_duration, format_time
 from tcw_plugin.data.indexed import IndexedSource
-from tcw_plugin.data.time_axis import NO_TIMES, gaps, spacing
+from tcw_plugin.data.time_axis import gaps, spacing
+from tcw_plugin.readers.analyses import prefer_analyses
 from tcw_plugin.readers.locations import Input, locate
 from tcw_plugin.readers.scan import scan
 from tcw_plugin.readers.selection import Selection, left_out
@@ -33,7 +34,8 @@ def inspect_data(inputs: Sequence[Input]) -> dict[str, Any]:
     unusable = [item for item in found if isinstance(item, Unusable)]
     problems += left_out([item for item in unusable if item.mendable])
     passed_over = left_out([item for item in unusable if not item.mendable])
-    usable = [item for item in found if isinstance(item, Series)]
+    usable, forecasts = prefer_analyses([item for item in found if isinstance(item, Series)], use_forecasts=False)
+    passed_over += [f"These are not analyses: {forecasts}"] * bool(forecasts)
     if not usable:
         raise TcwError(" ".join(["The input has no usable variable.", *problems, *passed_over]))
     by_name: dict[str, list[Series]] = defaultdict(list)
@@ -47,7 +49,9 @@ def inspect_data(inputs: Sequence[Input]) -> dict[str, Any]:
     report: dict[str, Any] = {"files": len(locations), "simulated": any(series.simulated for series in usable)}
     report |= {"grid": None, "points": None, **_timing(NO_TIMES)}
     try:
-        source = IndexedSource(usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None))
+        source = IndexedSource(
+            usable, Selection(tuple(names), member=members[0] if len(members) > 1 else None, use_forecasts=True)
+        )
         report |= {"grid": str(source.grid), "points": source.grid.size} | _timing(source.instant_times())
         for name in source.statics:
             variables[name]["static"] = True

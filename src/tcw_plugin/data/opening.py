@@ -8,6 +8,7 @@ from pathlib import Path
 from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.memory import InMemory, fits_in_memory
 from tcw_plugin.data.source import Source
+from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.readers.locations import Input, locate
 from tcw_plugin.readers.scan import scan
 from tcw_plugin.readers.selection import Selection
@@ -25,10 +26,20 @@ def open_source(inputs: Sequence[Input], selection: Selection = _EVERYTHING) -> 
     return IndexedSource(scan(locate(inputs)), selection)
 
 
-def source_opener(inputs: Sequence[Input], member: int | None = None) -> Opener:
+def source_opener(
+    inputs: Sequence[Input], member: int | None = None, use_forecasts: bool = False, scored: Sequence[FieldIndex] = ()
+) -> Opener:
     """`open_source` for several selections, which fetches the inputs and reads their headers once."""
     found = cache(lambda: scan(locate(inputs)))
-    return cache(lambda selection: IndexedSource(found(), replace(selection, member=member)))
+
+    @cache
+    def open_data(selection: Selection) -> Source:
+        wanted = replace(
+            selection, member=member, scored=tuple(scored), use_forecasts=use_forecasts or selection.use_forecasts
+        )
+        return IndexedSource(found(), wanted)
+
+    return open_data
 
 
 def open_prepared(
@@ -50,4 +61,7 @@ def open_prepared(
 
 def _stored(store: Path, selection: Selection) -> IndexedSource:
     series = [part for part in scan([store]) if isinstance(part, Series)]
-    return IndexedSource(series, Selection(tuple(part.variable.name for part in series), frequency=selection.frequency))
+    return IndexedSource(
+        series,
+        Selection(tuple(part.variable.name for part in series), frequency=selection.frequency, use_forecasts=True),
+    )

@@ -18,6 +18,8 @@ from tcw_plugin.data.store.temporary import restore_replaced
 from tcw_plugin.data.store.writing import write_store
 from tcw_plugin.data.time_axis import spacing
 from tcw_plugin.grid.grid import Grid
+from tcw_plugin.readers.analyses import forecast_leads
+from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.readers.locations import Input, container, fingerprint, is_dataset, locate
 from tcw_plugin.readers.scan import scan
 from tcw_plugin.readers.selection import Selection
@@ -25,7 +27,8 @@ from tcw_plugin.readers.series import Series
 from tcw_plugin.variables.table import canonical_name
 
 # Raise this when the same files would give other values, so that older cache entries and drafts go unused.
-_READING_VERSION = 2
+# Downloads, which may take days, have a number of their own.
+_READING_VERSION, _DOWNLOAD_VERSION = 3, 2
 
 
 def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, overwrite: bool, append: bool) -> None:
@@ -61,7 +64,9 @@ def job_name(locations: list[Input], selection: Selection) -> str:
         return os.urandom(16).hex()
     grid = selection.grid
     rows = (grid.row_latitudes.tolist(), grid.row_lengths.tolist()) if isinstance(grid, Grid) else ()
-    text = repr((_READING_VERSION, selection, rows, [fingerprint(item) for item in locations]))
+    version = _READING_VERSION if all(isinstance(item, Path) for item in locations) else _DOWNLOAD_VERSION
+    text = repr((version, selection, rows, [fingerprint(item) for item in locations]))
+    text += " with forecasts" * bool(selection.use_forecasts)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -92,6 +97,7 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     ]:
         raise TcwError(f"{listing(changed)} has other units than in {path}. Convert the new files.")
     source.simulated |= stored[0].simulated
+    source.is_own_forecast &= any(part.own_forecast for part in stored)
     times = source.complete_times()
     earlier, later = times[times <= old.dates[-1]], times[times > old.dates[-1]]
     if len(unplaced := np.setdiff1d(earlier, old.dates[old.present.any(axis=1)])):
@@ -108,4 +114,6 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     for name, low, high in zip(old.names, old.moments.minimum, old.moments.maximum, strict=True):
         source.check_plausible(source.variables[name], np.array([low, high]), str(path))
     source.report_absences(later)
+    marks = forecast_leads(FieldIndex(stored, grid))
+    source.forecast_leads = marks | {time: x for time, x in source.forecast_leads.items() if time > old.dates[-1]}
     write_store(source, later, frequency or step, path, job_name([*locations, path / ".zattrs"], selection), old)

@@ -1,7 +1,7 @@
 """The one interface through which later layers read data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -24,6 +24,7 @@ class Source(ABC):
     variables: dict[str, Variable]  # statics too
     statics: frozenset[str]  # the variables that are the same at every time
     frequency: timedelta | None  # None when there is a single time
+    forecast_leads: Mapping[datetime, timedelta] = {}  # of the times that it has from forecasts, and not analyses
     simulated: bool = False  # whether this is the atmosphere of `tcw demo`
 
     @abstractmethod

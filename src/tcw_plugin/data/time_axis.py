@@ -8,10 +8,8 @@ from functools import reduce
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
+from tcw_plugin.base.times import NO_TIMES, SECOND, Times, format_duration, format_time
 from tcw_plugin.readers.selection import Selection
-
-NO_TIMES: Times = np.array([], "datetime64[s]")
 
 
 def common_times(each: Sequence[Times]) -> Times:

@@ -70,7 +70,8 @@ class TrainedModel:
         """Check the input for forecasts from these dates, or its latest. They are computed as their steps are read."""
         roles, grid = self.spec.roles, self.spec.grid
         with _reading_input():
-            opened = open_data(Selection(names(roles.inputs), grid=grid))
+            # Forcings are needed at times to come, which only a forecast can have.
+            opened = open_data(Selection(names(roles.inputs), grid=grid, use_forecasts=names(roles.forcing)))
             self.require_same_units(opened)
             # The latest time of any variable, so that an analysis that has half arrived is not passed over.
             starts = dates or [max(opened.times([name])[-1] for name in names(roles.prognostic)).item()]

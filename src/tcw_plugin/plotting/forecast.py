@@ -1,6 +1,7 @@
 """The part of a forecast that one picture shows: one variable from one start."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tcw_plugin.base.errors import TcwError, listing, suggestion
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import format_duration, format_time
+from tcw_plugin.data.opening import Opener, Selection
 from tcw_plugin.grid.grid import Values
 from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.variables.table import canonical_name
@@ -57,6 +59,25 @@ class PlottedForecast:
                 f"Choose from: {listing(map(format_duration, self.leads), most=30)}."
             )
         return [each for each in self.leads if lead is None or each <= lead]
+
+    def truth(self, open_data: Opener, leads: list[timedelta]) -> tuple[list[timedelta], Callable[[timedelta], Values]]:
+        """The leads that the analyses cover, and a reader of them by lead."""
+        name, kind = self.variable.name, self.variable.aggregation
+        source = open_data(Selection(variables=(name,), grid=self.grid))
+        held = set(source.times([name]).tolist())
+        covered = [lead for lead in leads if self.start + lead in held or name in source.statics]
+        if not covered:
+            raise source.absent(name, self.start + leads[-1])
+        if len(covered) < len(leads):
+            last = format_time(self.start + covered[-1])
+            log.info("The truth covers %d of %d leads, the last at %s.", len(covered), len(leads), last)
+
+        def read(lead: timedelta) -> Values:
+            if kind and not self.window(lead):
+                return np.full(self.grid.size, 0 if kind == "sum" else np.nan, np.float32)
+            return source.read_window(self.start + lead, self.window(lead), [name])[0]
+
+        return covered, read
 
     def _field(self, member: FieldIndex, lead: timedelta) -> Values:
         return member.field(self.variable.name, self.start + lead, self.window(lead))

@@ -144,6 +144,8 @@ def _store_series(group: zarr.Group, origin: str) -> Iterator[Found]:
     for partial_dates in absent.values():
         held |= np.isin(dates, partial_dates)
     shared = np.flatnonzero(held), dates[held]
+    marks = own.get("forecast_leads")
+    leads = np.array([marks.get(str(date), 0) for date in dates], "timedelta64[s]") if marks else None
     constants = attributes.get("constant_fields", []) if own or len(shared[0]) > 1 else []
     for row, label in enumerate(attributes["variables"]):
         metadata = attributes.get("variables_metadata", {}).get(label, {})
@@ -170,9 +172,11 @@ def _store_series(group: zarr.Group, origin: str) -> Iterator[Found]:
                 layout.grid,
                 UNDATED if is_static else times,
                 cache(partial(_copied, load)) if is_static else load,
+                leads=None if leads is None or is_static else leads[positions],
                 windows=windows,
                 member=member if data.shape[2] > 1 else None,
                 simulated=own.get("simulated", False),
+                own_forecast=own.get("own_forecast", False),
                 random_access="://" not in origin,
             )
 

@@ -13,8 +13,9 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import Period, format_time
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.grid.regrid import covers, is_coarser, spaced_grid
+from tcw_plugin.readers.analyses import prefer_analyses, without_scored
 from tcw_plugin.readers.humidity import specific_humidity
-from tcw_plugin.readers.index import agree, is_empty
+from tcw_plugin.readers.index import FieldIndex, agree, is_empty
 from tcw_plugin.readers.series import UNDATED, Found, Series, Unusable, distinct_times
 from tcw_plugin.variables.table import INVARIANT, by_param_and_level, canonical_name, split_name
 
@@ -30,12 +31,21 @@ class Selection:
     grid: float | Grid | None = None
     member: int | None = None
     optional: tuple[str, ...] = ()  # variables that are taken if present
+    # Whether forecasts fill the times that the analyses lack: those of all variables, or of the ones named.
+    use_forecasts: bool | tuple[str, ...] = field(default=False, repr=False)
+    scored: tuple[FieldIndex, ...] = field(default=(), repr=False)  # forecasts that must not be their own truth
 
 
 def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     """The series of each selected variable. Those of a static field are undated."""
     available: Chosen = defaultdict(list)
-    for series in _without_stray_forecasts([item for item in found if isinstance(item, Series)]):
+    everything = [item for item in found if isinstance(item, Series)]
+    usable, forecasts = prefer_analyses(everything, selection.use_forecasts)
+    if forecasts:
+        log.warning(f"Left out: {forecasts}")
+    for scored in selection.scored if usable else ():
+        usable = without_scored(usable, everything, scored)
+    for series in usable:
         available[series.variable.name].append(series)
     unusable = [item for item in found if isinstance(item, Unusable)]
     names = _names(available, unusable, selection)
@@ -45,15 +55,6 @@ def choose_series(found: Sequence[Found], selection: Selection) -> Chosen:
     if not set(available) <= INVARIANT:
         chosen |= statics
     return {name: _within(series, selection.period) for name, series in chosen.items()}
-
-
-def _without_stray_forecasts(found: list[Series]) -> list[Series]:
-    """A forecast that tcw wrote into the data's folder must not pass for the latest analysis, or for the truth."""
-    observed = {part.variable.name for part in found if not (part.own_forecast or part.is_undated)}
-    strays = {part.origin for part in found if part.own_forecast and part.variable.name in observed}
-    if strays:
-        log.warning(f"Left out: tcw's own forecasts in {listing(sorted(strays), 4)}. To use them, give them alone.")
-    return [part for part in found if not (part.own_forecast and part.origin in strays)]
 
 
 def _names(available: Chosen, unusable: list[Unusable], selection: Selection) -> list[str]:

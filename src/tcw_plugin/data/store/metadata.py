@@ -11,7 +11,7 @@ import zarr
 from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.times import HOUR, Times, format_duration, parse_duration
+from tcw_plugin.base.times import HOUR, SECOND, Times, format_duration, parse_duration
 from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.moments import Moments
 from tcw_plugin.readers.anemoi import array_values, open_group
@@ -93,6 +93,10 @@ def _attributes(source: IndexedSource, contents: Contents) -> dict[str, Any]:
             "frequency": contents.frequency and format_duration(contents.frequency),
             "absent": {name: texts for name, texts in absent.items() if texts},
             "simulated": source.simulated,
+            "forecast_leads": {
+                time.isoformat(): lead // SECOND for time, lead in sorted(source.forecast_leads.items())
+            },
+            "own_forecast": source.is_own_forecast,
         },
     }
 

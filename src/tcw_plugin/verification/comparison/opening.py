@@ -1,7 +1,9 @@
-"""From what a user names to contenders."""
+"""From what a user names to the forecasts that are compared."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.data.opening import Opener
@@ -9,40 +11,51 @@ from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.forecasting.trained import TrainedModel
 from tcw_plugin.model.card import is_run
 from tcw_plugin.model.checkpoint import CHECKPOINT_NAME
+from tcw_plugin.readers.index import FieldIndex
+from tcw_plugin.readers.locations import is_dataset
 from tcw_plugin.verification.comparison.files import ForecastFile
 from tcw_plugin.verification.comparison.forecast_source import ForecastSource
 from tcw_plugin.verification.comparison.runs import Run
 from tcw_plugin.verification.forecast_files import open_forecast
 from tcw_plugin.writers.formats import is_zarr
 
-Entry = str | Path | TrainedModel
+if TYPE_CHECKING:
+    import xarray
+
+Entry: TypeAlias = "str | Path | TrainedModel | xarray.Dataset"
 
 
 def open_forecasts(
     entries: Sequence[Entry],
     load: Callable[[Path], TrainedModel],
-    open_data: Opener,
+    opener: Callable[[Sequence[FieldIndex]], Opener],
     steps: str | Schedule | None,
     members: int | None,
     seed: int,
-) -> list[ForecastSource]:
-    """`members` is for the first run, and for any other that was trained to make ensembles."""
-    forecasts: list[ForecastSource] = []
-    has_run = False
+) -> tuple[list[ForecastSource], Opener]:
+    """And the data, which `opener` gives without the written forecasts among the entries.
+
+    `members` is for the first run, and for any other that was trained to make ensembles.
+    """
     paths = [_path(entry) for entry in entries]
-    for entry, path, name in zip(entries, paths, _names(paths), strict=True):
-        if isinstance(entry, TrainedModel) or _is_run(path):
-            model = entry if isinstance(entry, TrainedModel) else load(path)
-            ensemble = model.ensemble(members, seed)
-            forecasts.append(
-                Run(name, model, open_data, steps, ensemble if ensemble and (ensemble.noisy or not has_run) else None)
-            )
-            has_run = True
-        else:
-            forecasts.append(ForecastFile(name, open_forecast(path)))
-    if not has_run and (steps or members is not None):
+    written = {
+        place: open_forecast(entry)
+        for place, (entry, path) in enumerate(zip(entries, paths, strict=True))
+        if not isinstance(entry, TrainedModel) and (is_dataset(entry) or "://" in str(entry) or not _is_run(path))
+    }
+    if len(written) == len(entries) and (steps or members is not None):
         raise TcwError("--steps and --members are for runs. A forecast file is scored as it is: leave them out.")
-    return forecasts
+    open_data, forecasts = opener(list(written.values())), list[ForecastSource]()
+    for place, (entry, name) in enumerate(zip(entries, _names(paths), strict=True)):
+        if place in written:
+            forecasts.append(ForecastFile(name, written[place]))
+            continue
+        model = entry if isinstance(entry, TrainedModel) else load(paths[place])
+        ensemble, is_first = model.ensemble(members, seed), not any(isinstance(each, Run) for each in forecasts)
+        forecasts.append(
+            Run(name, model, open_data, steps, ensemble if ensemble and (ensemble.noisy or is_first) else None)
+        )
+    return forecasts, open_data
 
 
 def _is_run(path: Path) -> bool:
@@ -52,6 +65,8 @@ def _is_run(path: Path) -> bool:
 
 
 def _path(entry: Entry) -> Path:
+    if not isinstance(entry, TrainedModel | str | os.PathLike):
+        return Path("dataset")
     path = entry.path if isinstance(entry, TrainedModel) else Path(entry).expanduser()
     return path.parent if path.name == CHECKPOINT_NAME and path.is_file() else path
 

@@ -185,6 +185,8 @@ def _caveats(forecasts: Sequence[ForecastSource], truth: Truth, scored: Period, 
             notes.append(f"Not scored, as the data or the first model lacks them: {listing(left)} of {each.name}.")
         if each.grid != truth.source.grid:
             notes.append(f"{each.name} is regridded from {each.grid}.")
+    if any(scored.start <= time <= scored.end for time in truth.source.forecast_leads):
+        notes.append("The truth is itself a forecast at some of these dates, and not an analysis.")
     runs = [each for each in forecasts if isinstance(each, Run)]
     if trained := [run.name for run in runs if any(map(scored.overlaps, run.trained)) and not barred]:
         notes.append(
