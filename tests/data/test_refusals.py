@@ -90,7 +90,7 @@ def test_fields_that_were_not_asked_for_cause_no_refusal(tmp_path):
 def test_members():
     data = xr.concat([TWO_DAYS, TWO_DAYS.copy(data={"t2m": TWO_DAYS.t2m + 10})], "number").assign_coords(number=[0, 4])
     assert base_of(open_source([data], Selection(member=4)), T0, "2t") == 290
-    for member, words in ((None, "0, 4. Choose one with --member"), (1, "no member 1")):
+    for member, words in ((None, "0, 4. Choose one with `member`"), (1, "no member 1")):
         with pytest.raises(TcwError, match=words):
             open_source([data], Selection(member=member))
 

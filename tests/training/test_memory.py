@@ -80,7 +80,7 @@ def test_a_run_fits_itself_to_the_machine_or_is_refused_with_advice_that_works(t
         train_on(source, tmp_path / "run", "training.accumulate=1", "training.recompute=false")
     assert not (tmp_path / "run").exists()
     assert "Computing the statistics" not in caplog.text
-    advised = re.findall(r"--set (\S+)", str(raised.value))
+    advised = re.findall(r"'(training\S+?)'", str(raised.value))
     assert advised
     assert largest_difference(train_on(source, tmp_path / "run", *advised), roomy) < 1e-5
     caplog.clear()
@@ -115,5 +115,7 @@ def test_an_allocation_that_fails_gives_advice(tmp_path, monkeypatch, fail):
         return fail() if len(batch.samples) > 2 else forward(self, batch, *rest)
 
     monkeypatch.setattr(Objective, "forward", failing)
-    with pytest.raises(TcwError, match=r"^Out of memory( on the GPU)?\. .* With --set training.accumulate=2 it needs"):
+    with pytest.raises(
+        TcwError, match=r"^Out of memory( on the GPU)?\. .* With `overrides=\['training.accumulate=2'\]` it"
+    ):
         train_on(random_source(), tmp_path / "run")

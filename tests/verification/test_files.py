@@ -76,7 +76,7 @@ def test_an_ensemble_without_any_climatology_gets_the_scores_that_need_none(tmp_
     [
         ([(0, 0, 0)], {}, "only initial states"),
         ([(0, 6, 0), (0, 6, 1)], {}, "twice"),
-        ([(0, 6, 0)], {"leads": "12h"}, "Choose --leads from 6h"),
+        ([(0, 6, 0)], {"leads": "12h"}, "Choose `leads` from 6h"),
         ([(0, 6, 0)], {"members": 4}, "are for runs"),
         ([(2400, 6, 0)], {}, "No start"),
     ],

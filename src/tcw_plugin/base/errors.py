@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from tcw_plugin.base.wording import in_callers_words
+
 
 class TcwError(Exception):
     """A fault in the user's input or surroundings. The message gives the cause and the fix."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return in_callers_words(super().__str__())
 
 
 class AbsentFieldError(TcwError):

@@ -5,7 +5,16 @@ import logging
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from tcw_plugin.base.wording import in_callers_words
+
+
+def _reworded(record: logging.LogRecord) -> bool:
+    record.msg, record.args = in_callers_words(record.getMessage()), ()
+    return True
+
+
 log = logging.getLogger("tcw")
+log.addFilter(_reworded)
 
 
 def progress_bar(show: bool = True) -> Progress:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from tcw_plugin.base import wording
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.stopping import SCHEDULER_SIGNALS
 from tcw_plugin.cli.bench import bench
@@ -59,6 +60,7 @@ def main() -> None:
     # Torch's import makes a million objects that live to the end. Searching them for cycles takes half a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    wording.on_command_line = True
     log = logging.getLogger("tcw")
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
