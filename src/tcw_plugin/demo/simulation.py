@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.times import DAY, HOUR
 from tcw_plugin.grid.grid import Floats, Grid, Values, gaussian_latitudes
+from tcw_plugin.grid.harmonics import legendre
 from tcw_plugin.variables.table import variable
 
 VARIABLES = tuple(variable(name) for name in ("msl", "2t", "10u", "10v"))
@@ -61,9 +62,9 @@ class _Harmonics:
         self.longitudes = np.linspace(0, 2 * np.pi, columns, endpoint=False)
         rows, nudge = self.latitudes[:, 0], 1e-6
         orders = np.arange(_TRUNCATION + 1)[:, None]
-        self.legendre = _legendre(rows)
+        self.legendre = legendre(rows, _TRUNCATION)
         self._east = 1j * orders[..., None] * self.legendre / np.cos(rows)
-        self._north = (_legendre(rows + nudge) - _legendre(rows - nudge)) / (2 * nudge)
+        self._north = (legendre(rows + nudge, _TRUNCATION) - legendre(rows - nudge, _TRUNCATION)) / (2 * nudge)
         self._waves = np.where(orders, 2, 1) * np.exp(1j * orders * self.longitudes)
 
     def values(self, spectra: Spectra) -> Floats:
@@ -76,22 +77,6 @@ class _Harmonics:
     def _sum(self, spectra: Spectra, basis: Floats | Spectra) -> Floats:
         by_row = (spectra[..., None, :] @ basis)[..., 0, :]
         return (by_row.swapaxes(-1, -2) @ self._waves).real
-
-
-def _legendre(latitudes: Floats) -> Floats:
-    """(order, degree, row) associated Legendre functions, each with a mean square of 1."""
-    size = _TRUNCATION + 1
-    table = np.zeros((size, size, len(latitudes)))
-    table[0, 0] = 1
-    for m in range(size):
-        if m:
-            table[m, m] = np.sqrt(1 + 0.5 / m) * np.cos(latitudes) * table[m - 1, m - 1]
-        below, before = np.zeros(len(latitudes)), 0.0
-        for n in range(m + 1, size):
-            now = np.sqrt((n**2 - m**2) / (4 * n**2 - 1))
-            table[m, n] = (np.sin(latitudes) * table[m, n - 1] - before * below) / now
-            below, before = table[m, n - 1], now
-    return table
 
 
 class _Atmosphere:

@@ -1,10 +1,10 @@
 """Power by scale: spherical harmonics on the globe, and Fourier modes on a region."""
 
-from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor, nn
 
 from tcw_plugin.grid.grid import Floats, Grid
@@ -52,13 +52,15 @@ class _ByDegree(nn.Module):
         self.wavelengths = CIRCUMFERENCE / np.arange(1, self.degree + 1)
         self._equal_rows = [(int(length), len(list(run))) for length, run in groupby(grid.row_lengths)]
         bands = np.add.reduceat(grid.area_weights, grid.row_starts)
-        analysis = np.zeros((self.degree + 1, rows, self.degree + 1), np.float32)
-        for order, basis in enumerate(_legendre(np.deg2rad(grid.row_latitudes), self.degree)):
+        # Each order's functions give way to its transform, so that there is only one table.
+        analysis = legendre(np.deg2rad(grid.row_latitudes), self.degree, np.float32)
+        for order in range(self.degree + 1):
+            basis = analysis[order, order:].astype(np.float64)
             # Least squares is exact on any rows, where quadrature on regular ones loses half the degrees.
             weighted = basis * bands * (order <= orders_in_row)
             twins = np.sqrt(2) if order else 1  # orders -m and m hold equal power
-            analysis[order, :, order:] = twins * np.linalg.solve(weighted @ basis.T, weighted).T
-        self.register_buffer("analysis", torch.from_numpy(analysis[..., 1:].copy()), persistent=False)
+            analysis[order, order:] = twins * np.linalg.solve(weighted @ basis.T, weighted)
+        self.register_buffer("analysis", torch.from_numpy(analysis[:, 1:].swapaxes(1, 2).copy()), persistent=False)
 
     def forward(self, fields: Tensor) -> Tensor:
         runs = fields.split([length * count for length, count in self._equal_rows], dim=-1)
@@ -70,17 +72,17 @@ class _ByDegree(nn.Module):
         return torch.einsum("...rmc,mrl->...mcl", torch.cat(waves, dim=-3), self.analysis).square().sum((-3, -2))
 
 
-def _legendre(latitudes: Floats, degree: int) -> Iterator[Floats]:
-    """For each order m, (degrees m and up, row) associated Legendre functions with a mean square of 1."""
-    sine, lowest = np.sin(latitudes), np.ones_like(latitudes)
-    for m in range(degree + 1):
-        functions, previous_factor = [0 * lowest, lowest], 1.0
-        for n in range(m + 1, degree + 1):
-            factor = np.sqrt((4 * n**2 - 1) / (n**2 - m**2))
-            functions.append(factor * (sine * functions[-1] - functions[-2] / previous_factor))
-            previous_factor = factor
-        yield np.stack(functions[1:])
-        lowest = lowest * np.cos(latitudes) * np.sqrt((2 * m + 3) / (2 * m + 2))
+def legendre(latitudes: Floats, degree: int, dtype: DTypeLike = np.float64) -> Floats:
+    """(order, degree, row) associated Legendre functions with a mean square of 1, at latitudes in radians."""
+    from scipy.special import sph_legendre_p_all  # which is slow to import
+
+    # SciPy's have an integral of 1 over the sphere, and a sign that alternates with the order.
+    factors = np.sqrt(4 * np.pi) * (-1) ** np.arange(degree + 1)
+    table = np.empty((degree + 1, len(latitudes), degree + 1), dtype)
+    # All rows at once would take several times the time and memory.
+    for row, latitude in enumerate(latitudes):
+        table[:, row] = (factors * sph_legendre_p_all(degree, degree, np.pi / 2 - latitude)[0, :, : degree + 1]).T
+    return table.swapaxes(1, 2)
 
 
 class _ByRing(nn.Module):
