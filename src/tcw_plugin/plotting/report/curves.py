@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from tcw_plugin.plotting.report.charts import Axis, Chart, Line, lead_axis, value_axis, wavelength_axis
+from tcw_plugin.plotting.report.charts import Axis, Chart, Line, Pen, lead_axis, value_axis, wavelength_axis
 from tcw_plugin.plotting.report.scorecards import shown_score
 from tcw_plugin.plotting.styles import Style
 from tcw_plugin.verification.summary import USEFUL_ACC, Row
 
 Entries = Sequence[Mapping[str, Any]]
 
-_COLOURS = 6
+REFERENCE_PENS = {
+    "persistence": Pen("#78818f", (3.3, 1.7)),
+    "climatology": Pen("#78818f", (0.8, 1.4)),
+    "truth": Pen("#000000"),
+}
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _SPECTRUM_POINTS = 48
 # Title, whether it has the variable's units, the baselines beside it, and the value to read it against.
 _SCORES = {
@@ -23,12 +29,12 @@ _SCORES = {
     "crps": ("CRPS", True, ("persistence", "climatology"), None),
     "spread_skill": ("Spread / skill", False, (), 1.0),
 }
-_RANK_AXIS = Axis([(0.06, "below"), (0.5, "middle"), (0.94, "above")], "the truth among the members", (0, 1))
+_RANK_AXIS = Axis({0.06: "below", 0.5: "middle", 0.94: "above"}, "the truth among the members", (0, 1))
 
 
-def colour(place: int) -> str:
+def model_pen(place: int) -> Pen:
     """Past the last colour they come again, dashed."""
-    return f"c{place % _COLOURS}" + " again" * (place >= _COLOURS)
+    return Pen(_COLOURS[place % len(_COLOURS)], (4.4, 1.1) if place >= len(_COLOURS) else ())
 
 
 def rows_of(rows: Sequence[Row], name: str) -> list[Row]:
@@ -42,20 +48,24 @@ def score_charts(entries: Entries, name: str, style: Style) -> list[Chart]:
         scale = style.scale if has_units else 1
         if key == "crps" and not any(entry["members"] for entry in entries):
             continue
-        models = [_score_line(rows, key, "model", colour(place), scale) for place, rows in enumerate(tables)]
+        models = [_score_line(rows, key, "model", model_pen(place), scale) for place, rows in enumerate(tables)]
         if any(np.isfinite(line.y).any() for line in models):
-            lines = [*(_score_line(tables[0], key, each, each, scale) for each in baselines), *models[::-1]]
+            lines = [_score_line(tables[0], key, each, REFERENCE_PENS[each], scale) for each in baselines]
+            lines += models[::-1]
             axes = lead_axis(tables[0][-1]["lead_hours"]), value_axis(lines, 0, guide or 0)
             charts.append(Chart(f"{title}, {style.units}" if has_units else title, *axes, lines, guide))
     return charts
 
 
-def _score_line(rows: Sequence[Row], key: str, forecaster: str, style: str, scale: float) -> Line:
-    # Several bands would only muddy each other; the comparison has intervals of its own.
-    intervals = [row["intervals"][key] for row in rows if forecaster == "model" and "change" not in row]
+def _score_line(rows: Sequence[Row], key: str, forecaster: str, pen: Pen, scale: float) -> Line:
+    hours = [row["lead_hours"] for row in rows]
     values = np.array([shown_score(row, key, forecaster) for row in rows], float) * scale
-    band = [each and [end * scale for end in each] for each in intervals]
-    return Line(f"{style} dots" if forecaster == "model" else style, [row["lead_hours"] for row in rows], values, band)
+    if forecaster != "model":
+        return Line(pen, hours, values)
+    # Several bands would only muddy each other; the comparison has intervals of its own.
+    intervals = [None if "change" in row else row["intervals"][key] for row in rows]
+    low, high = np.reshape([each or (np.nan, np.nan) for each in intervals], (-1, 2)).T * scale
+    return Line(pen, hours, values, (low, high), marker="o")
 
 
 def spectrum_charts(entries: Entries, name: str, style: Style, leads: Sequence[str]) -> list[Chart]:
@@ -73,12 +83,12 @@ def spectrum_charts(entries: Entries, name: str, style: Style, leads: Sequence[s
 
     x, axis = logarithm(kilometres), wavelength_axis(kilometres)
     lead, rows = next(iter(found.items()))
-    powers = [("truth", rows[-1][1]["truth"]), *((tint, row["forecast"]) for tint, row in rows)]
-    lines = [Line(tint, x, logarithm(power) + 2 * np.log10(style.scale)) for tint, power in powers]
+    powers = [(REFERENCE_PENS["truth"], rows[-1][1]["truth"]), *((pen, row["forecast"]) for pen, row in rows)]
+    lines = [Line(pen, x, logarithm(power) + 2 * np.log10(style.scale)) for pen, power in powers]
     absolute = Chart(f"Anomaly power at {lead}, ({style.units})²", axis, value_axis(lines, base=10), lines)
     ratios = {
         f"Power / truth's at {lead}": [
-            Line(tint, x, (logarithm(row["forecast"]) - logarithm(row["truth"])) / np.log10(2)) for tint, row in rows
+            Line(pen, x, (logarithm(row["forecast"]) - logarithm(row["truth"])) / np.log10(2)) for pen, row in rows
         ]
         for lead, rows in found.items()
     }
@@ -88,12 +98,12 @@ def spectrum_charts(entries: Entries, name: str, style: Style, leads: Sequence[s
 def rank_charts(entries: Entries, name: str, leads: Sequence[str]) -> list[Chart]:
     """Heights are against a flat histogram's, so that ensembles of any size can share a chart."""
 
-    def bars(tint: str, shares: Sequence[float]) -> Line:
-        edges, heights = np.linspace(0, 1, len(shares) + 1).repeat(2), np.repeat(shares, 2) * len(shares)
-        return Line(f"{tint} bars", edges, np.r_[0, heights, 0])
+    def bars(pen: Pen, shares: Sequence[float]) -> Line:
+        edges, outline = np.linspace(0, 1, len(shares) + 1).repeat(2), np.r_[0, np.repeat(shares, 2) * len(shares), 0]
+        return Line(pen, edges, outline, band=(0 * outline, outline))
 
     histograms = {
-        f"Rank histogram at {lead}": [bars(tint, row["shares"]) for tint, row in rows]
+        f"Rank histogram at {lead}": [bars(pen, row["shares"]) for pen, row in rows]
         for lead in leads
         if (rows := _at(entries, "rank_histograms", name, lead))
     }
@@ -107,10 +117,10 @@ def _on_one_scale(
     return [Chart(title, x, y, lines, guide) for title, lines in charts.items()]
 
 
-def _at(entries: Entries, key: str, name: str, lead: str) -> list[tuple[str, Row]]:
-    """Each entry's colour and row, the first last so that it is drawn on top."""
+def _at(entries: Entries, key: str, name: str, lead: str) -> list[tuple[Pen, Row]]:
+    """Each entry's pen and row, the first last so that it is drawn on top."""
     return [
-        (colour(place), row)
+        (model_pen(place), row)
         for place, entry in enumerate(entries)
         for row in rows_of(entry.get(key, ()), name)
         if row["lead"] == lead

@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tcw_plugin.base.times import format_duration
 from tcw_plugin.plotting.captions import quantity
-from tcw_plugin.plotting.report import charts, curves, scorecards
+from tcw_plugin.plotting.report import curves, scorecards
+from tcw_plugin.plotting.report.drawing import ChartDrawer
 from tcw_plugin.plotting.report.maps import anomaly_maps
 from tcw_plugin.plotting.styles import style_of
 from tcw_plugin.variables.table import Variable
@@ -23,6 +24,7 @@ def report_page(result: Mapping[str, Any], truth: Truth, examples: Examples) -> 
     scored = {row["variable"] for row in result["scores"]}
     by_name = {each.name: each for each in truth.variables}
     variables = [by_name[name] for name in dict.fromkeys([*examples.found, *by_name]) if name in scored]
+    drawer = ChartDrawer()
 
     def section(variable: Variable) -> dict[str, Any]:
         name, style = variable.name, style_of(variable)
@@ -33,9 +35,11 @@ def report_page(result: Mapping[str, Any], truth: Truth, examples: Examples) -> 
             "title": quantity(variable),
             "style": style,
             "is_headline": is_headline,
-            "curves": curves.score_charts(entries, name, style),
-            "spectra": curves.spectrum_charts(entries, name, style, shown),
-            "ranks": curves.rank_charts(entries, name, shown),
+            "charts": drawer.svg(
+                curves.score_charts(entries, name, style),
+                curves.rank_charts(entries, name, shown),
+                curves.spectrum_charts(entries, name, style, shown),
+            ),
             "maps": anomaly_maps(examples.found.get(name, {}), truth.source.grid, style, result["simulated"]),
         }
 
@@ -46,9 +50,7 @@ def report_page(result: Mapping[str, Any], truth: Truth, examples: Examples) -> 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals.update(
-        charts=charts, curves=curves, cards=scorecards, horizon_text=horizon_text, partial=partial, zip=zip
-    )
+    pages.globals.update(curves=curves, cards=scorecards, horizon_text=horizon_text, partial=partial, zip=zip)
     return pages.get_template("page.html").render(
         result=result,
         entries=entries,
