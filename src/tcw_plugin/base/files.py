@@ -1,11 +1,13 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all: each is built in a hidden folder beside its path, then renamed."""
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.stopping import uninterrupted
@@ -16,69 +18,120 @@ def refuse_existing(path: Path, overwrite: bool = False) -> None:
         raise TcwError(f"{path} already exists. Choose another --out, or replace it with --overwrite.")
 
 
-@contextmanager
-def parent_folders(path: Path) -> Iterator[None]:
-    """Make the folders above `path`, and afterwards remove those that were made for nothing."""
-    new_folders = [folder for folder in path.parents if not folder.exists()]
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    finally:
-        for folder in new_folders:
-            with suppress(OSError):  # it holds the output, or someone else's
-                folder.rmdir()
-
-
-@contextmanager
-def atomic_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a hidden name at which to build a file or folder; it becomes `path` if the block succeeds."""
-    refuse_existing(path, overwrite)
-    try:
-        with (
-            parent_folders(path),
-            TemporaryDirectory(".partial", f".{path.name}.", path.parent, ignore_cleanup_errors=True) as scratch,
-        ):
-            temporary = Path(scratch, "partial")
-            yield temporary
-            refuse_existing(path, overwrite)
-            if temporary.is_file():
-                with temporary.open("r+b") as file:
-                    os.fsync(file.fileno())
-            elif temporary.is_dir() and path.is_dir():
-                path.rename(Path(scratch, "replaced"))
-            temporary.replace(path)
-    except OSError as error:
-        raise TcwError(f"Could not write {path}: {error.strerror or error}.") from error
-
-
 def refuse_unwritable(paths: Sequence[Path], overwrite: bool) -> None:
     """For use before the work, which may be long."""
     for path in paths:
         refuse_existing(path, overwrite)
-        folder = next(filter(os.path.lexists, path.parents))
+        folder = next(filter(os.path.lexists, path.parents), path)
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise TcwError(f"Could not write {path}: {folder} is not a writable folder. Choose another --out.")
 
 
 @contextmanager
-def staged_outputs(paths: Sequence[Path], overwrite: bool) -> Iterator[dict[Path, Path]]:
-    """Yield a hidden draft name for each path. All drafts share one folder, so a kill leaves only that."""
+def staged_outputs(paths: Sequence[Path], overwrite: bool, job: str | None = None) -> Iterator[dict[Path, Path]]:
+    """Yield a temporary name for each file or folder. If the block succeeds they all appear, the first one last.
+
+    The names are in one hidden folder, so a kill leaves only that. With a `job`, which names the work, they
+    still hold what an interrupted run of the same job wrote.
+    """
     refuse_unwritable(paths, overwrite)
     first, *others = paths
-    with ExitStack() as last, ExitStack() as renames:
-        first_temporary = renames.enter_context(atomic_output(first, overwrite))
-        temporaries = {path: first_temporary.with_name(f"partial-{n}") for n, path in enumerate(others)}
-        yield {first: first_temporary, **temporaries}
+    with ExitStack() as last, ExitStack() as folders:
+        ready = {first: folders.enter_context(_resumable(first, job) if job else _temporary(first))}
+        temporaries = {path: ready[first].with_name(f"partial-{n}") for n, path in enumerate(others)}
+        yield ready | temporaries
         # Whatever is slow or may fail comes before any file shows, or replaces an earlier one.
-        flush([first_temporary, *temporaries.values()])
         for path, temporary in temporaries.items():
-            shutil.move(temporary, renames.enter_context(atomic_output(path, overwrite)))
-        refuse_existing(first, overwrite)
+            ready[path] = folders.enter_context(_temporary(path))
+            shutil.move(temporary, ready[path])  # perhaps to another disk
+        flush(ready.values())
+        for path in paths:
+            refuse_existing(path, overwrite)
         last.enter_context(uninterrupted())
+        for path, temporary in reversed(ready.items()):
+            with _write_errors(path):
+                if temporary.is_dir() and path.is_dir():  # no rename replaces a folder that holds files
+                    path.rename(temporary.with_name("replaced"))
+                temporary.replace(path)
 
 
-def flush(temporaries: Sequence[Path]) -> None:
+@contextmanager
+def atomic_output(path: Path, overwrite: bool = False, job: str | None = None) -> Iterator[Path]:
+    """`staged_outputs` for one path."""
+    with staged_outputs([path], overwrite, job) as temporaries:
+        yield temporaries[path]
+
+
+def flush(temporaries: Iterable[Path]) -> None:
     """Wait until these files are on the disk."""
     for temporary in filter(Path.is_file, temporaries):
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
+
+
+def restore_replaced(path: Path) -> None:
+    """Undo a job's kill that fell between moving the old folder away and moving the new one in."""
+    replaced = _job_folder(path) / "replaced"
+    if replaced.exists() and not path.exists():
+        replaced.rename(path)
+
+
+@contextmanager
+def _temporary(path: Path) -> Iterator[Path]:
+    """A name in a new hidden folder, which goes when the block ends."""
+    with (
+        _write_errors(path),
+        _made(path.parent),
+        TemporaryDirectory(".partial", f".{path.name}.", path.parent, ignore_cleanup_errors=True) as folder,
+    ):
+        yield Path(folder, "partial")
+
+
+@contextmanager
+def _resumable(path: Path, job: str) -> Iterator[Path]:
+    """A name in the hidden folder that every job for this path uses, one at a time. It outlives an interruption."""
+    folder = _job_folder(path)
+    temporary, record = folder / "partial", folder / "job"
+    advice = " Mend that and run the same command to go on."
+    with _write_errors(path, advice), _made(folder), FileLock(folder / "lock", timeout=0):
+        shutil.rmtree(folder / "replaced", ignore_errors=True)
+        if not (record.exists() and record.read_text() == job):
+            record.unlink(missing_ok=True)
+            if temporary.exists():
+                shutil.rmtree(temporary)
+            record.write_text(job)
+        try:
+            yield temporary
+        except TcwError as error:
+            # Refused input has to change, and then the work is void. A read that failed may succeed later.
+            if error.__cause__ is None:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _job_folder(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make the folder and those above it, and afterwards remove those that were made for nothing."""
+    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for each in new_folders:
+            with suppress(OSError):  # it holds the output, or someone else's
+                each.rmdir()
+
+
+@contextmanager
+def _write_errors(path: Path, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise TcwError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise TcwError(f"Could not write {path}: {error.strerror or error}.{advice}") from error

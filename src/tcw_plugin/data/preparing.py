@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.files import refuse_existing
+from tcw_plugin.base.files import refuse_existing, restore_replaced
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import format_duration, format_time
 from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.store.metadata import read_contents
-from tcw_plugin.data.store.temporary import restore_replaced
 from tcw_plugin.data.store.writing import write_store
 from tcw_plugin.data.time_axis import spacing
 from tcw_plugin.grid.grid import Grid

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.files import atomic_output
 from tcw_plugin.base.progress import log, progress_bar
 from tcw_plugin.base.threads import overlapped, threads_for
 from tcw_plugin.base.times import ZERO, Times, format_duration, format_time
@@ -16,7 +17,6 @@ from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.memory import read_into
 from tcw_plugin.data.moments import Moments
 from tcw_plugin.data.store.metadata import Contents, read_contents, write_metadata
-from tcw_plugin.data.store.temporary import resumable_output
 from tcw_plugin.data.time_axis import gaps
 from tcw_plugin.readers.chunks import chunk_path, dates_per_chunk, load_chunk, save_chunk
 
@@ -34,7 +34,8 @@ def write_store(
     wanted = np.isin(dates, times)
     present = np.zeros((len(dates), len(names)), bool)
     numbers = np.unique(np.flatnonzero(wanted) // per_chunk).tolist()
-    with resumable_output(path, job) as temporary, progress_bar() as bar:
+    with atomic_output(path, overwrite=True, job=job) as temporary, progress_bar() as bar:
+        (temporary / "data").mkdir(parents=True, exist_ok=True)
         moments = None
         if old is not None:
             if len(read_contents(path).dates) != kept:
