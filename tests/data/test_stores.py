@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -198,6 +199,21 @@ def test_an_append_that_was_overtaken_loses_no_dates(tmp_path, monkeypatch):
     with pytest.raises(TcwError, match="meanwhile"):
         prepare(series(tmp_path / "c.nc", 18), store, append=True)
     assert open_source([store]).times(["2t"]).tolist() == hours(0, 6, 12)
+
+
+@pytest.mark.parametrize("options", [{}, {"append": True}, {"overwrite": True}], ids=str)
+def test_the_slower_of_two_runs_replaces_the_other_s_store_only_on_request(tmp_path, monkeypatch, options):
+    def scan_while_the_other_finishes(locations):
+        monkeypatch.setattr(preparing, "scan", scan)
+        prepare(series(tmp_path / "fast.nc", 0), store)
+        return scan(locations)
+
+    store, replaces = tmp_path / "x.zarr", "overwrite" in options
+    monkeypatch.setattr(preparing, "scan", scan_while_the_other_finishes)
+    with nullcontext() if replaces else pytest.raises(TcwError, match="already exists"):
+        prepare(series(tmp_path / "slow.nc", 6), store, **options)
+    assert open_source([store]).times(["2t"]).tolist() == hours(6 if replaces else 0)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["fast.nc", "slow.nc", "x.zarr"]
 
 
 def test_idle_entries_leave_the_cache_but_not_the_latest_or_downloads(tmp_path, cache):

@@ -49,7 +49,7 @@ def prepare_store(inputs: Sequence[Input], selection: Selection, path: Path, ove
     else:
         job = job_name(locations, selection)
         source = IndexedSource(scan(locations), selection)
-        write_new(source, selection, path, job)
+        write_new(source, selection, path, job, overwrite)
         source.report_absences(source.instant_times()[1:])
 
 
@@ -69,12 +69,12 @@ def job_name(locations: list[Input], selection: Selection) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def write_new(source: IndexedSource, selection: Selection, path: Path, job: str) -> None:
+def write_new(source: IndexedSource, selection: Selection, path: Path, job: str, overwrite: bool = True) -> None:
     if selection.variables is None:
         source.drop_empty()
     times = source.complete_times()
     windows = (source.window(name) for name, variable in source.variables.items() if variable.aggregation)
-    write_store(source, times, source.frequency or next(windows, None), path, job)
+    write_store(source, times, source.frequency or next(windows, None), path, job, overwrite)
 
 
 def _append(locations: list[Input], selection: Selection, path: Path) -> None:
@@ -115,4 +115,5 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     source.report_absences(later)
     marks = forecast_leads(FieldIndex(stored, grid))
     source.forecast_leads = marks | {time: x for time, x in source.forecast_leads.items() if time > old.dates[-1]}
-    write_store(source, later, frequency or step, path, job_name([*locations, path / ".zattrs"], selection), old)
+    job = job_name([*locations, path / ".zattrs"], selection)
+    write_store(source, later, frequency or step, path, job, overwrite=True, old=old)

@@ -24,7 +24,13 @@ MOST_DATES = 2_000_000
 
 
 def write_store(
-    source: IndexedSource, times: Times, frequency: timedelta | None, path: Path, job: str, old: Contents | None = None
+    source: IndexedSource,
+    times: Times,
+    frequency: timedelta | None,
+    path: Path,
+    job: str,
+    overwrite: bool,
+    old: Contents | None = None,
 ) -> None:
     """Write the source at these times. With `old`, the contents of the store at `path`, they follow its dates."""
     names = list(source.variables)
@@ -34,7 +40,7 @@ def write_store(
     wanted = np.isin(dates, times)
     present = np.zeros((len(dates), len(names)), bool)
     numbers = np.unique(np.flatnonzero(wanted) // per_chunk).tolist()
-    with atomic_output(path, overwrite=True, job=job) as temporary, progress_bar() as bar:
+    with atomic_output(path, overwrite, job) as temporary, progress_bar() as bar:
         (temporary / "data").mkdir(parents=True, exist_ok=True)
         moments = None
         if old is not None:
