@@ -1,4 +1,4 @@
-"""The chunk files of `data`. They go through numcodecs itself, so that each appears whole and is never copied."""
+"""The chunk files of `data`, through numcodecs itself: zarr copies what it reads, and is slow to write small ones."""
 
 import struct
 from pathlib import Path
