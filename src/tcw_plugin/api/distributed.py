@@ -63,22 +63,22 @@ def write_distributed(stream: Stream, out: str, options: OutputOptions) -> list[
 
 def _write_dates(stream: Stream, spec: ForecastSpec, out: str, options: OutputOptions) -> None:
     dates = ranks.share(split("{date}", spec))  # named as they are among all the dates
-    frames = stream(date=[date.starts[0] for date in dates], max_age=None).frames
+    steps = stream(date=[date.starts[0] for date in dates], max_age=None).frames
     for date in dates:
-        one = Forecast(replace(spec, starts=date.starts), islice(frames, len(spec.leads)))
+        one = Forecast(replace(spec, starts=date.starts), islice(steps, len(spec.leads)))
         one.write(out.replace("{date}", date.path.name), options)
 
 
 def _write_members(stream: Stream, spec: ForecastSpec, out: str, options: OutputOptions) -> None:
     own = ranks.share(range(spec.members or 1))
-    frames = stream(date=spec.starts, max_age=None, members=len(own), first_member=own[0]).frames
+    steps = stream(date=spec.starts, max_age=None, members=len(own), first_member=own[0]).frames
 
     def together() -> Iterator[ForecastStep]:
-        for frame in frames:
-            yield replace(frame, values=np.concatenate(ranks.collected(frame.values)))
+        for step in steps:
+            yield replace(step, values=np.concatenate(ranks.collected(step.values)))
 
     if ranks.is_first():
         Forecast(spec, together()).write(out, options)
     else:
-        for frame in frames:
-            ranks.collected(frame.values)
+        for step in steps:
+            ranks.collected(step.values)

@@ -91,7 +91,7 @@ def _temporary(path: Path) -> Iterator[Path]:
 def _resumable(path: Path, job: str) -> Iterator[Path]:
     """A name in the hidden folder that every job for this path uses, one at a time. It outlives an interruption."""
     folder = _job_folder(path)
-    temporary, record = folder / "partial", folder / "job"
+    temporary, record = folder / "store", folder / "job"
     advice = " Mend that and run the same command to go on."
     with _write_errors(path, advice), _made(folder), FileLock(folder / "lock", timeout=0):
         shutil.rmtree(folder / "replaced", ignore_errors=True)

@@ -23,7 +23,7 @@ from tcw_plugin.readers.selection import Selection
 _LATEST_KEPT = 3
 _IDLE_SECONDS = 24 * 3600
 _MARKING_SECONDS = 600
-# Entries made from local files, and their drafts. The folder may hold other things too.
+# Entries made from local files, finished or not. The folder may hold other things too.
 _REMOVABLE = re.compile(r"\.?([0-9a-f]{32})\.zarr(?:\.partial)?")
 
 
@@ -82,6 +82,6 @@ def _remove_idle(folder: Path) -> None:
         if time.time() - used > _IDLE_SECONDS:
             lock = folder / f"{job}.lock"
             with suppress(OSError), FileLock(lock, timeout=0):  # held while the entry is being prepared
-                # Under a draft's name, a part that a kill leaves cannot pass for the whole.
+                # Under a temporary name, a part that a kill leaves cannot pass for the whole.
                 shutil.rmtree(path.rename(folder / f".{job}.zarr.partial"))
                 lock.unlink()

@@ -25,7 +25,7 @@ from tcw_plugin.readers.selection import Selection
 from tcw_plugin.readers.series import Series
 from tcw_plugin.variables.table import canonical_name
 
-# Raise this when the same files would give other values, so that older cache entries and drafts go unused.
+# Raise this when the same files would give other values, so that older cache entries and unfinished stores go unused.
 # Downloads, which may take days, have a number of their own.
 _READING_VERSION, _DOWNLOAD_VERSION = 3, 2
 

@@ -41,7 +41,7 @@ class Sample:
 
 
 class Segments:
-    """The unbroken stretches of a series of times."""
+    """The unbroken segments of a series of times."""
 
     def __init__(self, times: Times, frequency: timedelta) -> None:
         self.times = times

@@ -12,5 +12,5 @@ def write_simulation(path: str | Path, days: int, spacing: float = SPACING, seed
     """Write `days` days of 6-hourly fields from 2020-01-01, each at step 0 and marked as simulated."""
     times = tuple(START + step * FREQUENCY for step in range(days * DAY // FREQUENCY))
     forecast_spec = ForecastSpec(simulation_grid(spacing), VARIABLES, times, (ZERO,), simulated=True)
-    frames = (ForecastStep(time, ZERO, ZERO, values[None]) for time, values in simulate(days, spacing, seed))
-    return write_forecast(path, forecast_spec, frames)[0]
+    steps = (ForecastStep(time, ZERO, ZERO, values[None]) for time, values in simulate(days, spacing, seed))
+    return write_forecast(path, forecast_spec, steps)[0]

@@ -1,4 +1,4 @@
-"""A forecast as writers receive it: its outline first, then one frame at a time."""
+"""A forecast as writers receive it: its spec first, then one step at a time."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ from tcw_plugin.variables.table import Variable
 
 @dataclass(frozen=True)
 class ForecastSpec:
-    """What a forecast will hold. Frames come for each start in turn, in the order of `leads`."""
+    """What a forecast will hold. Steps come for each start in turn, in the order of `leads`."""
 
     grid: Grid
     variables: tuple[Variable, ...]

@@ -21,7 +21,7 @@ _DRAWS = 400
 
 @dataclass(frozen=True)
 class Blocks:
-    """Equal stretches of start times."""
+    """Equal spans of start times."""
 
     first: datetime = datetime.min
     length: timedelta = timedelta.max

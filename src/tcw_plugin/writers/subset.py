@@ -18,7 +18,7 @@ _DERIVED_FROM = {"gh": "z", "r": "t and q"}
 
 
 class Subset:
-    """Calling it turns a frame of the whole forecast into a frame of `spec`."""
+    """Calling it turns a step of the whole forecast into a step of `spec`."""
 
     def __init__(self, whole: ForecastSpec, options: OutputOptions) -> None:
         self._recipes = _choose(whole.variables, options.variables)
@@ -37,7 +37,7 @@ class Subset:
 
 
 def as_specified(spec: ForecastSpec, steps: Iterable[ForecastStep]) -> Iterator[ForecastStep]:
-    """Pass frames on, making sure that none is absent, out of order or misshapen."""
+    """Pass steps on, making sure that none is absent, out of order or misshapen."""
     shape = (spec.members or 1, len(spec.variables), spec.grid.size)
     for (start, lead), step in zip(product(spec.starts, spec.leads), steps, strict=True):
         if (step.start, step.lead, step.values.shape) != (start, lead, shape):

@@ -18,22 +18,22 @@ from tcw_plugin.writers.options import DEFAULTS, OutputOptions
 from tcw_plugin.writers.parts import Part, existing, split
 from tcw_plugin.writers.subset import Subset, as_specified
 
-_WORTH_FLUSHING = 2**23  # bytes in a frame; smaller ones go to the disk together, at the end
+_WORTH_FLUSHING = 2**23  # bytes in a step; smaller ones go to the disk together, at the end
 
 
 class Writer(Protocol):
     """A format. It keeps no file open between calls, so an output may be split into any number."""
 
     def append(self, temporary: Path, part: Part, step: ForecastStep) -> None:
-        """Add the part's members of a frame to the file `temporary`, creating it the first time."""
+        """Add the part's members of a step to the file `temporary`, creating it the first time."""
 
 
 def write_forecast(
     out: str | Path, spec: ForecastSpec, steps: Iterable[ForecastStep], options: OutputOptions = DEFAULTS
 ) -> list[Path]:
-    """Check the request, then pull and write the frames. The files appear together, at the end.
+    """Check the request, then pull and write the steps. The files appear together, at the end.
 
-    A frame is written while the next is computed, so its values must not change once it is yielded.
+    A step is written while the next is computed, so its values must not change once it is yielded.
     """
     subset = Subset(spec, options)
     writer = _writer(Path(out), subset.spec, options)
@@ -54,7 +54,7 @@ def write_forecast(
                 writer.append(temporaries[part.path], part, step)
             return [temporaries[part.path] for part in holding] if step.values.nbytes > _WORTH_FLUSHING else []
 
-        # The model, the encoder and the disk each work on their own frame. But the netCDF library serves only
+        # The model, the encoder and the disk each work on their own step. But the netCDF library serves only
         # one thread, and the caller's may be reading the next start through it.
         threads = 0 if format_of(Path(out)) == "NetCDF" else 1
         with closing(overlapped(write, as_specified(spec, steps), threads)) as written:

@@ -1,1 +1,1 @@
-"""What `evaluate` scores, and the terms that are the same for all of it."""
+"""The forecasts that `evaluate` compares, and the setup that is the same for all of them."""

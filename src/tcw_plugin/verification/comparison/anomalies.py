@@ -1,4 +1,4 @@
-"""The one climatology that all contenders' anomalies are taken from."""
+"""The one climatology that the anomalies of all compared forecasts are taken from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A trained model as a contender. Its forecasts are made as they are scored."""
+"""A trained model as a source of forecasts, which are made as they are scored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

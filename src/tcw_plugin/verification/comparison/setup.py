@@ -1,4 +1,4 @@
-"""What all contenders are scored on: one truth, and the same leads and starts."""
+"""What all compared forecasts are scored on: one truth, and the same leads and starts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -79,7 +79,7 @@ def set_up_evaluation(forecasts: Sequence[ForecastSource], open_data: Opener, re
 def _truth_data(
     forecasts: Sequence[ForecastSource], runs: Sequence[Run], open_data: Opener
 ) -> tuple[Source, list[Variable]]:
-    """The first contender's variables, on the first run's grid; or the forecast's, unless the data's is poorer."""
+    """The first forecast's variables, on the first run's grid; or the forecast's, unless the data's is poorer."""
     first = forecasts[0]
     if isinstance(first, Run):
         source = first.source
@@ -149,7 +149,7 @@ def _withhold(
     starts: Sequence[datetime],
     leads: Sequence[timedelta],
 ) -> list[str]:
-    """Nobody is scored on a forecast that runs into a training period, or that one contender lacks."""
+    """Nobody is scored on a forecast that runs into a training period, or that one of the others lacks."""
     variables, lacking = names(truth.variables), dict.fromkeys((each.name for each in forecasts), 0)
     for lead in leads:
         for start in starts:
