@@ -30,7 +30,7 @@ def load(run: str | Path, device: str | torch.device | None = None, precision: s
 
 @dataclass(frozen=True)
 class Forecast:
-    """A forecast that has been checked, and is computed as its `frames`, one for each lead, are read. They can be read once."""
+    """A forecast that has been checked, and is computed as its `frames` are read. They can be read once."""
 
     spec: ForecastSpec
     frames: Iterator[ForecastStep]

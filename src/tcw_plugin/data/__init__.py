@@ -1,1 +1,1 @@
-"""From users' files to arrays with known names, units, grid and times."""
+"""Fields on one grid and time axis: sources, the store and its cache, and what training takes from them."""

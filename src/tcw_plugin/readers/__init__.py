@@ -1,1 +1,1 @@
-"""One reader per container. Each turns headers into `Series`, and leaves the values for later."""
+"""From users' files to one index of fields. Each reader turns headers into `Series`, and leaves values for later."""

@@ -1,1 +1,1 @@
-"""Forecast files and pictures."""
+"""Forecasts to GRIB, NetCDF, Zarr and xarray."""
