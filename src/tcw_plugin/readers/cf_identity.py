@@ -4,12 +4,13 @@ import re
 from datetime import timedelta
 
 import numpy as np
+import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Times, parse_duration
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.readers.cf_arrays import Array, Coordinate
-from tcw_plugin.readers.cf_axes import dates, durations, find
+from tcw_plugin.readers.cf_axes import find
+from tcw_plugin.readers.cf_times import dates, durations
 from tcw_plugin.readers.series import SPREAD, TIME_MEANS
 from tcw_plugin.variables.table import AT_HEIGHT, UPPER_AIR, Aggregation, canonical_name, is_known, split_name
 from tcw_plugin.variables.units import HEIGHTS, Conversion, identify
@@ -27,9 +28,9 @@ _ERA5_ACCUMULATIONS = {
 _SURFACE_NAMES = {"geopotential_at_surface", "surface_geopotential", "orog", "orography", "surface_altitude"}
 
 
-def array_name(array: Array) -> str:
+def array_name(array: xr.DataArray) -> str:
     """The first of the array's name and naming attributes that tcw knows, or else its short name."""
-    own, short = array.name, array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
+    own, short = str(array.name), array.attrs.get("GRIB_shortName") or array.attrs.get("short_name")
     if short and own == array.attrs.get("GRIB_cfVarName"):
         return canonical_name(str(short))  # cfgrib's r2 and u200 are at heights, not at pressures
     if windowed := _WINDOW_IN_NAME.fullmatch(own):
@@ -41,13 +42,13 @@ def array_name(array: Array) -> str:
     return canonical_name(str(short or own))
 
 
-def recognise(array: Array, level: float | None, is_scalar_level: bool) -> Conversion:
+def recognise(array: xr.DataArray, level: float | None, is_scalar_level: bool) -> Conversion:
     """`level` comes from a coordinate. A scalar one clings to every variable of a dataset, wanted or not."""
     if array.attrs.get("GRIB_dataType") == "es":
         raise TcwError(SPREAD)
     param, named_level = split_name(array_name(array))
     height = find(array, "height")
-    at_surface = array.name.lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
+    at_surface = str(array.name).lower() in _SURFACE_NAMES or (is_known(param) and param not in UPPER_AIR)
     at_surface |= array.attrs.get("GRIB_typeOfLevel") in ("surface", "heightAboveGround", "meanSea")
     if is_scalar_level and (at_surface or named_level is not None):
         level = None
@@ -57,13 +58,13 @@ def recognise(array: Array, level: float | None, is_scalar_level: bool) -> Conve
     if level is None and param in UPPER_AIR - {"z"}:
         raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
     units = array.attrs.get("units")
-    if units is None and array.name.startswith("total_precipitation_"):
+    if units is None and str(array.name).startswith("total_precipitation_"):
         units = "m"  # WeatherBench 2 states none on the totals that it derives
     long_name = str(array.attrs.get("long_name", array.name))
     return identify(param, level, None if units is None else str(units), long_name, _aggregation(array, param))
 
 
-def _aggregation(array: Array, param: str) -> Aggregation | None:
+def _aggregation(array: xr.DataArray, param: str) -> Aggregation | None:
     stated = re.search(r"(?:time|step|timedelta|period): (\w+)", str(array.attrs.get("cell_methods", "")))
     method = stated[1] if stated else str(array.attrs.get("GRIB_stepType", "point"))
     if method not in {"point", "instant", *_METHODS}:
@@ -79,22 +80,22 @@ def refuse_time_means(times: Times, history: str) -> None:
         raise TcwError(TIME_MEANS)
 
 
-def interval_lengths(array: Array, grid: Grid) -> Coordinate | None:
+def interval_lengths(array: xr.DataArray, dataset: xr.Dataset, grid: Grid) -> xr.Variable | None:
     """How long before its valid time each accumulation or extreme begins; None if unstated, as ERA5's hour is."""
     for role in ("valid_time", "lead", "time"):
         axis = find(array, role)
-        if axis and axis.bounds and "accumulation_period" not in array.attrs:
+        if axis is not None and axis.attrs.get("bounds") in dataset.coords and "accumulation_period" not in array.attrs:
             decode = durations if role == "lead" else dates
-            return _bounded_lengths(decode(axis), decode(axis.bounds))
+            return _bounded_lengths(decode(axis), decode(dataset.variables[axis.attrs["bounds"]]))
     lead = find(array, "lead")
     stated = array.attrs.get("accumulation_period")
     if lead is not None and (stated == "since start" or "start of the forecast" in str(array.attrs.get("comment"))):
         return durations(lead)
     if "window" in array.coords:  # tcw's own extremes
-        return durations(array.coords["window"])
+        return durations(array["window"].variable)
     if stated is not None:
         return _constant(parse_duration(str(stated)))
-    if windowed := _WINDOW_IN_NAME.fullmatch(array.name):
+    if windowed := _WINDOW_IN_NAME.fullmatch(str(array.name)):
         return _constant(int(windowed[2]) * HOUR)
     member = find(array, "member")
     is_ensemble = member is not None and member.values.size > 1
@@ -107,12 +108,12 @@ def interval_lengths(array: Array, grid: Grid) -> Coordinate | None:
     return None
 
 
-def _bounded_lengths(axis: Coordinate, bounds: Coordinate) -> Coordinate:
-    pairs = bounds.spread(axis.sizes | bounds.sizes)
+def _bounded_lengths(axis: xr.Variable, bounds: xr.Variable) -> xr.Variable:
+    pairs = bounds.transpose(*axis.dims, ...).values
     if (np.abs(pairs[..., 1] - axis.values) > np.timedelta64(30, "s")).any():
         raise TcwError("is not dated by the end of its interval. Redate it, as `cdo --timestat_date last` does")
-    return Coordinate(axis.dims, np.asarray(pairs[..., 1] - pairs[..., 0], "timedelta64[s]"))
+    return xr.Variable(axis.dims, np.asarray(pairs[..., 1] - pairs[..., 0], "timedelta64[s]"))
 
 
-def _constant(length: timedelta) -> Coordinate:
-    return Coordinate((), np.array(length, "timedelta64[s]"))
+def _constant(length: timedelta) -> xr.Variable:
+    return xr.Variable((), np.array(length, "timedelta64[s]"))

@@ -46,7 +46,7 @@ def _read_path(path: Path, origin: str) -> Iterator[Found]:
 
         yield from read_grib(path, origin)
     elif kind == "netcdf":
-        from tcw_plugin.readers.netcdf import read_netcdf
+        from tcw_plugin.readers.datasets import read_netcdf
 
         yield from read_netcdf(path, origin)
     elif kind == "zip":

@@ -1,0 +1,114 @@
+"""The times and leads of an array. xarray decodes them, once their units are spelled as it expects."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+import numpy as np
+import xarray as xr
+
+from tcw_plugin.base.errors import TcwError
+from tcw_plugin.readers.cf_axes import find
+
+# Coordinates that files often fail to declare as such.
+_COORDINATE_NAMES = {"latitude", "longitude", "lat", "lon", "valid_time", "expver"}
+_ORIGIN = re.compile(
+    r"(\d{1,4})(?:[-/]?(\d\d?)(?:[-/]?(\d\d?))?)?"
+    r"(?:[T ](\d\d?)(?::?(\d\d?)(?::?(\d\d?(?:\.\d*)?))?)?)?"
+    r"(?: ?(?:Z|UTC|GMT))?(?: ?([-+ ])(\d\d?)(?::?(\d\d))?)?"
+)
+_UNITS = {
+    **{"d": "days", "h": "hours", "hr": "hours", "hrs": "hours", "min": "minutes", "mins": "minutes"},
+    **{"s": "seconds", "sec": "seconds", "secs": "seconds"},
+}
+_NOT_DATES = "has times that are not dates of the standard calendar. Give them units such as `hours since 1900-01-01`"
+
+
+def with_decoded_coordinates(dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset with its coordinates and their bounds in memory, and its fields as lazy as they were."""
+    variables = dataset.variables
+    coordinates, all_bounds = {}, {}
+    for name in variables.keys() & {*dataset.coords, *dataset.dims, *_COORDINATE_NAMES}:
+        own = variables[name]
+        coordinates[name] = _decoded(xr.Variable(own.dims, own.values, own.attrs))
+        if (bounds := (own.encoding | own.attrs).get("bounds")) in variables:
+            coordinates[name].attrs["bounds"] = bounds
+            inherited = {key: own.attrs[key] for key in own.attrs.keys() & {"units", "calendar"}}
+            pairs = variables[bounds]
+            all_bounds[bounds] = _decoded(xr.Variable(pairs.dims, pairs.values, inherited | pairs.attrs))
+    coordinates |= all_bounds
+    fields = {name: variable for name, variable in variables.items() if name not in coordinates}
+    return xr.Dataset(fields, xr.Coordinates(coordinates, indexes={}), dataset.attrs)
+
+
+def _decoded(coordinate: xr.Variable) -> xr.Variable:
+    """Numbers that are no dates or durations stay as they are."""
+    if coordinate.dtype.kind in "fiu":
+        unit, since, origin = str(coordinate.attrs.get("units")).partition("since")
+        unit = unit.strip().lower()
+        unit = _UNITS.get(unit, unit.removesuffix("s") + "s")
+        # As float32 or as a short integer, a count would lose digits on the way.
+        counts = coordinate.astype(np.float64)
+        with suppress(ValueError, OverflowError):
+            if since:
+                counts.attrs["units"] = f"{unit} since {_iso_origin(origin)}"
+                return xr.coders.CFDatetimeCoder().decode(counts).load()
+            counts.attrs = {key: value for key, value in counts.attrs.items() if key != "dtype"} | {"units": unit}
+            if (decoded := xr.coders.CFTimedeltaCoder(decode_via_units=True).decode(counts)).dtype.kind == "m":
+                return decoded.load()
+    return coordinate
+
+
+def _iso_origin(origin: str) -> str:
+    """xarray and cftime pass over in silence any part of a clock time or zone that they cannot read."""
+    if not (match := _ORIGIN.fullmatch(" ".join(origin.upper().split()))):
+        raise ValueError
+    year, month, day, hours, minutes, seconds, sign, zone_hours, zone_minutes = match.groups("0")
+    date = f"{year:0>4}-{int(month) or 1:02}-{int(day) or 1:02}"
+    zone = f"{'-' if sign == '-' else '+'}{zone_hours:0>2}:{zone_minutes:0>2}"
+    return f"{date}T{hours:0>2}:{minutes:0>2}:{int(float(seconds)):02}{zone}"
+
+
+def valid_times(array: xr.DataArray) -> xr.Variable | None:
+    """The valid time along one or more dimensions; None for a static field."""
+    valid, time, lead = (find(array, role) for role in ("valid_time", "time", "lead"))
+    if valid is not None:
+        return dates(valid)
+    if time is None or lead is None:
+        return None if time is None else dates(time)
+    # CF's `time` is the valid time, but many files give that name to the forecast's start.
+    has_own_start = "forecast_reference_time" in array.coords or lead.dims == time.dims != ()
+    if has_own_start and time.attrs.get("standard_name") == "time":
+        return dates(time)
+    return dates(time) + durations(lead)
+
+
+def lead_times(array: xr.DataArray, valid: xr.Variable) -> xr.Variable | None:
+    """From each field's start to its valid time; None for analyses."""
+    if array.attrs.get("GRIB_dataType") == "an":
+        return None
+    lead, start = find(array, "lead"), array.coords.variables.get("forecast_reference_time")
+    if lead is not None and set(lead.dims) <= set(valid.dims):
+        return durations(lead)
+    if start is not None and set(start.dims) <= set(valid.dims):
+        return valid - dates(start)
+    return None
+
+
+def durations(lead: xr.Variable) -> xr.Variable:
+    if lead.dtype.kind != "m":
+        raise TcwError("has forecast steps without units. Set their `units` attribute, such as `hours`")
+    return xr.Variable(lead.dims, np.asarray(lead.values + np.timedelta64(500, "ms"), "timedelta64[s]"))
+
+
+def dates(time: xr.Variable) -> xr.Variable:
+    values = time.values
+    if values.dtype.kind in "iu" and "since" not in str(time.attrs.get("units")) and values.min() > 1e7:
+        with suppress(ValueError, OverflowError):  # the CDS wrote YYYYMMDD in 2024
+            days = [datetime(day // 10000, day // 100 % 100, day % 100) for day in values.ravel().tolist()]
+            values = np.array(days, "datetime64[s]").reshape(values.shape)
+    if values.dtype.kind != "M" or np.isnat(values).any():
+        raise TcwError(_NOT_DATES)
+    # Times kept as fractions of a day are off by seconds.
+    minutes = np.asarray(values + np.timedelta64(30, "s")).astype("datetime64[m]")
+    return xr.Variable(time.dims, minutes.astype("datetime64[s]"))
