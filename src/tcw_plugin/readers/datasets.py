@@ -4,7 +4,6 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
 import xarray as xr
 from xarray.backends import CachingFileManager, NetCDF4DataStore, StoreBackendEntrypoint, ZarrBackendEntrypoint
@@ -12,7 +11,7 @@ from xarray.backends import CachingFileManager, NetCDF4DataStore, StoreBackendEn
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.readers.cf import read_arrays
 from tcw_plugin.readers.cf_times import with_decoded_coordinates
-from tcw_plugin.readers.netcdf import HDF5_LOCK, check_classic_length
+from tcw_plugin.readers.netcdf import HDF5_LOCK, check_classic_length, open_mapped
 from tcw_plugin.readers.series import Found
 
 # Times are decoded later and one by one, so that a bad coordinate spoils only the arrays that use it.
@@ -26,7 +25,7 @@ _OPTIONS: dict[str, Any] = {
 
 
 def read_netcdf(path: Path, origin: str) -> list[Found]:
-    file: CachingFileManager[Any] = CachingFileManager(netCDF4.Dataset, path.absolute(), mode="r")
+    file: CachingFileManager[Any] = CachingFileManager(open_mapped, path.absolute(), mode="r")
 
     def read(window: xr.Variable) -> np.ndarray:
         with HDF5_LOCK, closing(file):  # xarray opens it again when it must

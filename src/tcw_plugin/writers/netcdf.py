@@ -7,6 +7,7 @@ import numpy as np
 
 from tcw_plugin.base.times import SECOND
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.readers.netcdf import HDF5_LOCK
 from tcw_plugin.writers import conventions as cf
 from tcw_plugin.writers.parts import Part
 from tcw_plugin.writers.subset import refuse_infinite
@@ -27,7 +28,7 @@ class NetcdfWriter:
         refuse_infinite(self._spec, step, part.members)
         is_new = not temporary.exists()
         try:
-            with netCDF4.Dataset(temporary, "w" if is_new else "r+") as file:
+            with HDF5_LOCK, netCDF4.Dataset(temporary, "w" if is_new else "r+") as file:
                 if is_new:
                     self._define(file, part)
                 self._fill(file, part, step)
