@@ -57,6 +57,8 @@ MONTHS = np.arange("2020-01", "2020-05", dtype="datetime64[M]")
         (dataset("t2m", [280], [T0], "Rankine"), "unknown units 'Rankine'"),
         (dataset("t2m", [280], [T0], None), "has no units"),
         (dataset("t2m", [280] * 4, MONTHS), "monthly means"),
+        (dataset("t2m", [280] * 4, MONTHS).assign_coords(step=np.timedelta64(0, "h")), "monthly means"),
+        (dataset("t2m", [280] * 4, MONTHS).assign_coords(forecast_reference_time=T0), "monthly means"),
         (dataset("t2m", [280], [T0], cell_methods="time: mean"), "statistics over time"),
         (dataset("t2m", [280], [T0], cell_methods="time: maximum"), "max over time"),
         (TWO_DAYS.assign_attrs(history="earthkit.transforms.temporal.daily_reduce(2t, how=mean)"), "statistics over"),

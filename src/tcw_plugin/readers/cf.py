@@ -66,7 +66,9 @@ def _array_series(array: xr.DataArray, dataset: xr.Dataset, origin: str, read: R
     times = UNDATED if valid is None else valid.values.ravel()
     lead = None if valid is None else lead_times(array, valid)
     leads = None if lead is None else _along(time_sizes, {}, lead)
-    refuse_time_means(times, str(dataset.attrs.get("history")))
+    is_own = str(dataset.attrs.get("source")).split()[:1] == [OWN_SOURCE]
+    if not is_own:
+        refuse_time_means(times, leads, str(dataset.attrs.get("history")))
     blocks = Blocks(array.variable, plane, tuple(time_sizes), origin, read, in_file)
     chunks = array.encoding.get("preferred_chunks", {})
     by_time = bool(chunks) and all(chunks.get(dim, 1) == 1 for dim in time_sizes)
@@ -103,7 +105,7 @@ def _array_series(array: xr.DataArray, dataset: xr.Dataset, origin: str, read: R
                 member=None if members is None else int(_single(members, place, "member")),
                 priority=priority(is_preliminary, is_height),
                 simulated=dataset.attrs.get("simulated") == "true",
-                own_forecast=str(dataset.attrs.get("source")).split()[:1] == [OWN_SOURCE],
+                own_forecast=is_own,
                 random_access=by_time and not in_file and "://" not in origin,
             )
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.times import HOUR, Times, parse_duration
+from tcw_plugin.base.times import HOUR, Durations, Times, parse_duration
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.readers.cf_axes import find
 from tcw_plugin.readers.cf_times import dates, durations
@@ -72,11 +72,13 @@ def _aggregation(array: xr.DataArray, param: str) -> Aggregation | None:
     return "sum" if param in _ERA5_ACCUMULATIONS else _METHODS.get(method)
 
 
-def refuse_time_means(times: Times, history: str) -> None:
+def refuse_time_means(times: Times, leads: Durations | None, history: str) -> None:
     """Older files of monthly means show it only by their dates, and the CDS's daily statistics by their history."""
     months = times.astype("datetime64[M]")
     is_monthly = (months == times.astype("datetime64[D]")).all() and len(np.unique(months)) > 2
-    if is_monthly or "daily_reduce(" in history:
+    # Forecasts may start on the first of each month. A seasonal forecast's means are a month or more ahead.
+    is_forecast = leads is not None and leads.any() and leads.max() < np.timedelta64(28, "D")
+    if (is_monthly and not is_forecast) or "daily_reduce(" in history:
         raise TcwError(TIME_MEANS)
 
 
