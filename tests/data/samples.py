@@ -55,6 +55,15 @@ def message(name, values, time=T0, *, level=None, lats=LATS, lons=LONS, edition=
     return encoded
 
 
+def winds():
+    """u and v in one message, as NCEP writes them."""
+    u, v = message("u", 10, level=500), message("v", -20, level=500)
+    handle = eccodes.codes_new_from_message(v)
+    body = u[16:-4] + v[eccodes.codes_get(handle, "offsetSection4") :]
+    eccodes.codes_release(handle)
+    return u[:8] + (16 + len(body)).to_bytes(8) + body
+
+
 def grib(path, *messages):
     path.write_bytes(b"".join(messages))
     return path

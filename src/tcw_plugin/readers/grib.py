@@ -17,7 +17,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import SECOND
 from tcw_plugin.grid.grid import Indices, Values
 from tcw_plugin.readers.grib_headers import Header, field_name, read_header
-from tcw_plugin.readers.grib_messages import BrokenMessageError, Field, message_at, messages
+from tcw_plugin.readers.grib_messages import Field, fields_in, message_spans
 from tcw_plugin.readers.series import Found, Layout, Series, Unusable
 from tcw_plugin.variables.units import Conversion, UnitsError
 
@@ -30,7 +30,7 @@ class _Decoder:
     origin: str
     layout: Layout
     conversion: Conversion
-    places: Indices  # (field, 2): the message's offset, and the field's position in the message
+    places: Indices  # (field, 3): the message's offset and length, and the field's position in the message
 
     def load(self, index: int) -> Values:
         with self._handle(index) as handle:
@@ -49,10 +49,10 @@ class _Decoder:
 
     @contextmanager
     def _handle(self, index: int) -> Iterator[int]:
-        offset, position = self.places[index].tolist()
+        offset, length, position = self.places[index].tolist()
         with _refusing_damage(self.origin), self.path.open("rb") as file:
-            fields, _ = message_at(file, offset)
-            with _decoded(fields[position]) as handle:
+            field = fields_in(file, offset, length)[position]
+            with _decoded(field) as handle:
                 yield handle
 
 
@@ -60,8 +60,8 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
     rows: dict[tuple[Header, Layout], array[int]] = defaultdict(lambda: array("q"))
     unusable: dict[Unusable, None] = {}
     with _refusing_damage(origin), path.open("rb") as file:
-        for offset, fields in messages(file):
-            for position, field in enumerate(fields):
+        for offset, length in message_spans(path):
+            for position, field in enumerate(fields_in(file, offset, length)):
                 reference, identity = field.header()
                 meaning = _interpret(field, reference, identity)
                 if isinstance(meaning, Unusable):
@@ -69,10 +69,10 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
                     continue
                 kind, lead, window = meaning
                 end = (reference + lead - _EPOCH) // SECOND
-                rows[kind].extend((lead // SECOND, window // SECOND, end, offset, position))
+                rows[kind].extend((lead // SECOND, window // SECOND, end, offset, length, position))
     yield from unusable
     for (header, layout), flat in rows.items():
-        table = np.array(flat).reshape(-1, 5)
+        table = np.array(flat).reshape(-1, 6)
         (leads, windows), times = table[:, :2].T.view("timedelta64[s]"), table[:, 2].view("datetime64[s]")
         decoder = _Decoder(path.absolute(), origin, layout, header.conversion, table[:, 3:])
         variable = header.conversion.variable
@@ -130,7 +130,7 @@ def _decoded(field: Field) -> Iterator[int]:
 def _refusing_damage(origin: str) -> Iterator[None]:
     try:
         yield
-    except (BrokenMessageError, eccodes.CodesInternalError, ValueError, IndexError) as error:
+    except (eccodes.CodesInternalError, ValueError, IndexError) as error:
         detail = f" ({error})" if str(error) else ""
         raise TcwError(f"{origin} is cut off or damaged{detail}. Download it again.") from None
     except OSError as error:

@@ -1,21 +1,47 @@
-"""Where the fields of a GRIB file lie. ecCodes decodes them; this only follows the section lengths.
+"""The messages of a GRIB file, which ecCodes finds, and the sections within them.
 
-earthkit-data decodes the header of every message, at about the cost of its values, and it passes over
-a cut-off message and the second field of an NCEP message without a word.
+ecCodes parses a header at about the cost of decoding its values, so equal headers are told by their bytes.
+It splits a message of several fields only under a process-wide setting, and then not safely in threads.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
+from threading import Lock
 from typing import BinaryIO
 
+import eccodes
+
 Span = tuple[int, int]  # offset and length
-_LONG_GRIB1 = 0x800000
 _EARLIER_BITMAP = 254
+_MULTI_FIELD_LOCK = Lock()
 
 
-class BrokenMessageError(Exception):
-    """The file ends inside a message, or a message does not end where its header says."""
+class _FileName(str):
+    """ecCodes' bindings would encode a name as ASCII."""
+
+    def encode(self, encoding: str = "", errors: str = "") -> bytes:
+        return os.fsencode(str(self))
+
+
+def message_spans(path: Path) -> list[Span]:
+    """Raises ValueError or one of ecCodes' errors if the file is cut off or damaged."""
+    with path.open("rb") as file:
+        file.seek(-3, os.SEEK_END)
+        if file.read().endswith((b"G", b"GR", b"GRI")):  # which ecCodes takes for padding
+            raise ValueError
+    arguments = _FileName(path), eccodes.CODES_PRODUCT_GRIB
+    with _MULTI_FIELD_LOCK:
+        try:
+            return list(eccodes.codes_extract_offsets_sizes(*arguments))
+        except eccodes.FunctionNotImplementedError:  # the caller has switched multi-field support on
+            eccodes.codes_grib_multi_support_off()
+            try:
+                return list(eccodes.codes_extract_offsets_sizes(*arguments))
+            finally:
+                eccodes.codes_grib_multi_support_on()
 
 
 @dataclass(frozen=True)
@@ -52,52 +78,16 @@ class Field:
         return b"".join([self.section(0)[:8], length.to_bytes(8), *body, b"7777"])
 
 
-def messages(file: BinaryIO) -> Iterator[tuple[int, list[Field]]]:
-    """The offset and the fields of each message. Padding and bulletin headers may lie between them."""
-    offset = 0
-    while True:
-        file.seek(offset)
-        block = file.read(512)
-        start = block.find(b"GRIB")
-        if start >= 0:
-            fields, end = message_at(file, offset + start)
-            yield offset + start, fields
-            offset = end
-        elif len(block) == 512:
-            offset += 512 - 3
-        elif block.endswith((b"G", b"GR", b"GRI")):
-            raise BrokenMessageError
-        else:
-            return
-
-
-def message_at(file: BinaryIO, offset: int) -> tuple[list[Field], int]:
-    """The fields of the message that starts here, and where it ends."""
+def fields_in(file: BinaryIO, offset: int, length: int) -> list[Field]:
+    """The fields of one message."""
     start = _read(file, offset, 16)
-    if start[7] == 1:
-        fields, end = _edition_1(file, offset, int.from_bytes(start[4:7]), has=start[15])
-    elif start[7] == 2:
-        end = offset + int.from_bytes(start[8:16])
-        fields = list(_edition_2(file, offset, end))
-    else:
-        raise BrokenMessageError
-    if not fields or _read(file, end - 4, 4) != b"7777":
-        raise BrokenMessageError
-    return fields, end
-
-
-def _edition_1(file: BinaryIO, offset: int, length: int, has: int) -> tuple[list[Field], int]:
-    sections = {}
-    position = offset + 8
-    for number, present in ((1, True), (2, has & 0x80), (3, has & 0x40), (4, True)):
-        if present:
-            sections[number] = position, int.from_bytes(_read(file, position, 3))
-            position += sections[number][1]
-    if length & _LONG_GRIB1 and sections[4][1] < 120:  # ECMWF's way to count past 8 MB
-        length = (length - _LONG_GRIB1) * 120 - sections[4][1] + 4
-    if length < sections[4][0] - offset:
-        raise BrokenMessageError
-    return [Field(file, 1, {0: (offset, length), **sections})], offset + length
+    if start[7] != 1:
+        return list(_edition_2(file, offset, offset + length))
+    sections = {0: (offset, length), 1: (offset + 8, int.from_bytes(start[8:11]))}
+    if start[15] & 0x80:  # it describes its grid
+        position = sum(sections[1])
+        sections[2] = position, int.from_bytes(_read(file, position, 3))
+    return [Field(file, 1, sections)]
 
 
 def _edition_2(file: BinaryIO, offset: int, end: int) -> Iterator[Field]:
@@ -107,7 +97,7 @@ def _edition_2(file: BinaryIO, offset: int, end: int) -> Iterator[Field]:
         start = _read(file, position, 6)
         length, number = int.from_bytes(start[:4]), start[4]
         if length < 5 or not 1 <= number <= 7:
-            raise BrokenMessageError
+            raise ValueError
         if number != 6 or start[5] != _EARLIER_BITMAP:
             sections[number] = position, length
         if number == 6 and start[5] == 0:
@@ -123,5 +113,5 @@ def _read(file: BinaryIO, offset: int, length: int) -> bytes:
     file.seek(offset)
     data = file.read(length)
     if len(data) < length:
-        raise BrokenMessageError
+        raise ValueError
     return data
