@@ -1,6 +1,5 @@
 """`earthkit.data.from_source("tcw", run, input, lead=...)`, in earthkit-data 0.20 and 1."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,10 +24,5 @@ def forecast_source(
     from tcw_plugin.api.forecasting import load
     from tcw_plugin.writers.grib.writer import grib_messages
 
-    with tempfile.TemporaryDirectory() as folder:
-        if hasattr(source, "to_target"):
-            saved = Path(folder) / "earthkit-input"
-            source.to_target("file", str(saved))
-            source = saved
-        forecast = load(run).stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed)
-        return MemorySource(b"".join(grib_messages(forecast.spec, forecast.frames)))
+    forecast = load(run).stream(source, lead, date=date, every=every, steps=steps, members=members, seed=seed)
+    return MemorySource(b"".join(grib_messages(forecast.spec, forecast.frames)))

@@ -127,9 +127,9 @@ def test_a_failed_download_in_an_archive_by_url_is_not_left_out(tmp_path, addres
         open_source([f"{address}/both.zip"])
 
 
-def test_a_source_that_gives_no_files_is_refused():
-    with pytest.raises(TcwError, match=r"source 'fdb'\. Use one of cds, mars, url, ecmwf-open-data"):
-        open_source([{"source": "fdb", "request": {}}])
+def test_a_source_that_does_not_exist_is_refused():
+    with pytest.raises(TcwError, match=r"earthkit-data could not read the cdz request: NameError"):
+        open_source([{"source": "cdz", "request": {}}])
 
 
 def test_a_server_s_error_does_not_lose_what_was_fetched(tmp_path, address, monkeypatch, caplog):

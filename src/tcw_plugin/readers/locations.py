@@ -1,8 +1,11 @@
 """From what a user names to the files, stores and requests behind it."""
 
+import atexit
 import glob
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -20,21 +23,22 @@ _ARCHIVE_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".tar", ".tgz"}
 # Zip files and HDF5 files of other programs, and indexes that quote GRIB.
 _OTHER_SUFFIXES = {".idx", ".index", ".npz", ".xlsx", ".docx", ".pptx", ".ckpt", ".pt", ".whl"}
 _ZARR_MARKS = (".zgroup", ".zmetadata", "zarr.json")
+# earthkit sources whose data can change while the request stays the same.
+_LOCAL_SOURCES = ("file", "file-pattern", "zarr", "memory", "stream", "list-of-dicts", "multi", "tcw")
 
 
 def locate(inputs: Sequence[Input]) -> list[Input]:
-    """Each local file or store once, as a Path. URLs, earthkit requests and datasets stay as they are."""
+    """Each local file or store once, as a Path. URLs, earthkit inputs and datasets stay as they are."""
     if not inputs:
         raise TcwError("No input was given. Name a file, folder, glob, URL or store.")
     paths: dict[Path, Path] = {}
     others: list[Input] = []
     for given in inputs:
-        if isinstance(given, str) and "://" in given and not given.startswith("file://"):
+        is_url = isinstance(given, str) and "://" in given and not given.startswith("file://")
+        if is_url or isinstance(given, Mapping) or is_dataset(given):  # first, as earthkit's objects pass for paths
             others.append(given)
         elif isinstance(given, str | os.PathLike):
             paths.update((path.resolve(), path) for path in _expand(os.fspath(given).removeprefix("file://")))
-        elif isinstance(given, Mapping):  # as a Dataset is too
-            others.append(given)
         else:
             raise TcwError(f"An input is a path, URL, earthkit source or xarray Dataset, not a {type(given).__name__}.")
     return [*(paths[key] for key in sorted(paths)), *others]
@@ -107,5 +111,14 @@ def fingerprint(location: Input) -> str:
 
 
 def is_dataset(location: Input) -> bool:
-    """Told without importing xarray."""
-    return hasattr(location, "data_vars")
+    """Whether it has no fingerprint, as a Dataset or a field list has none. Told without importing their libraries."""
+    if hasattr(location, "data_vars") or hasattr(location, "to_target") or hasattr(location, "to_fieldlist"):
+        return True
+    return isinstance(location, Mapping) and location.get("source") in _LOCAL_SOURCES
+
+
+def temporary_folder() -> Path:
+    """It lasts as long as the process, since values are read long after the headers."""
+    folder = Path(tempfile.mkdtemp(prefix="tcw-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

@@ -1,11 +1,9 @@
 """Sends each input to its reader. Readers are imported on use, as their libraries are slow to load."""
 
-import atexit
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -13,8 +11,7 @@ from urllib.parse import urlsplit
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.progress import progress_bar
-from tcw_plugin.readers.earthkit import fetch
-from tcw_plugin.readers.locations import Input, container, data_under, fingerprint, is_dataset
+from tcw_plugin.readers.locations import Input, container, data_under, fingerprint, temporary_folder
 from tcw_plugin.readers.series import Found
 
 
@@ -27,16 +24,16 @@ def scan(locations: Sequence[Input]) -> list[Found]:
 def _read(location: Input) -> Iterator[Found]:
     if isinstance(location, Path):
         yield from _read_path(location, str(location))
-    elif is_dataset(location):
+    elif hasattr(location, "data_vars"):
         from tcw_plugin.readers.datasets import read_dataset
 
         yield from read_dataset(cast(Any, location))
     elif not isinstance(location, str):
-        yield from _read_request(cast(Any, location))
+        yield from _read_earthkit(location)
     elif urlsplit(location).path.rstrip("/").endswith(".zarr") or ".zarr-v" in location:
         yield from _read_zarr(location)
     else:
-        yield from _read_request({"source": "url", "url": location})
+        yield from _read_earthkit({"source": "url", "url": location})
 
 
 def _read_path(path: Path, origin: str) -> Iterator[Found]:
@@ -76,9 +73,7 @@ def _read_zip(path: Path, origin: str) -> Iterator[Found]:
 
 @cache
 def _unpacked(path: Path, origin: str, _state: str) -> Path:
-    """The folder lasts as long as the process, since values are read long after the headers."""
-    folder = Path(tempfile.mkdtemp(prefix="tcw-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder = temporary_folder()
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(folder).free:
@@ -89,9 +84,16 @@ def _unpacked(path: Path, origin: str, _state: str) -> Path:
     return folder
 
 
-def _read_request(request: dict[str, Any]) -> Iterator[Found]:
-    for download in fetch(request):
-        origin = str(request.get("url") or f"the {request['source']} request")
-        # A file:// address may name a folder.
-        for path in data_under(Path(download)) if Path(download).is_dir() else [Path(download)]:
-            yield from _read_path(path, origin)
+def _read_earthkit(given: Any) -> Iterator[Found]:
+    from tcw_plugin.readers.earthkit import fetch
+
+    origin = "the field list"
+    if isinstance(given, Mapping):
+        origin = str(given.get("url") or given.get("path") or f"the {given.get('source')} request")
+    for part in fetch(given, origin):
+        if isinstance(part, Path):
+            yield from _read_path(part, origin)
+        else:
+            from tcw_plugin.readers.datasets import read_dataset
+
+            yield from read_dataset(part, origin)
