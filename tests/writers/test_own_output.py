@@ -6,10 +6,10 @@ from writers.known import CHANNELS, EUROPE, GLOBE, HOUR, START, close_to, expect
 from tcw_plugin.data.opening import Selection, open_source
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.variables.table import _PARAMS, UPPER_AIR, variable
+from tcw_plugin.variables.table import PARAMETERS, UPPER_AIR, is_known, variable
 from tcw_plugin.writers.writing import write_forecast
 
-EVERY_PARAM = ("z", *(f"{param}_500" if param in UPPER_AIR else param for param in _PARAMS))
+EVERY_PARAM = ("z", *(f"{param}_500" if param in UPPER_AIR else param for param in PARAMETERS if is_known(param)))
 
 
 @pytest.mark.parametrize("suffix", ["grib", "nc", "zarr"])

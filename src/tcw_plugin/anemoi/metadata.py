@@ -1,4 +1,4 @@
-"""A model's card in the words of anemoi-inference."""
+"""A checkpoint's metadata in the words of anemoi-inference."""
 
 import platform
 from typing import Any

@@ -1,8 +1,10 @@
-"""Variables: Anemoi's names, and the units that tcw holds them in."""
+"""The table of parameters, and variables under Anemoi's names. To add a parameter, add its row."""
 
 import re
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from tcw_plugin.variables.grib import ABOVE_GROUND, SEA_LEVEL, TOP_OF_ATMOSPHERE, Code
 
 Aggregation = Literal["sum", "max", "min"]
 
@@ -21,80 +23,137 @@ class Variable:
     maximum: float | None = None
 
 
-class _Param(NamedTuple):
-    units: str
+@dataclass(frozen=True)
+class Parameter:
+    """All that tcw knows about a quantity, at whatever level."""
+
     long_name: str
-    aliases: str = ""  # as CDS NetCDF, WeatherBench, NCEP and CMIP spell it
+    units: str
+    grib: Code
+    weatherbench: str | None = None  # in Zarr, if not the short name
+    standard: str | None = None  # CF's standard name
+    netcdf: str | None = None  # as the Climate Data Store and cfgrib have it, if not the short name
+    aliases: str = ""  # read besides the NetCDF and Zarr names: as NCEP, CMIP and others spell it
+    aggregation: Aggregation | None = None
+    minimum: float | None = None  # forecasts are held within these bounds
+    maximum: float | None = None
+    plausible: tuple[float, float] | None = None  # input outside this range is taken to be in other units
+    upper_air: bool = False  # means nothing without a level, except that `z` alone is the surface's geopotential
+    invariant: bool = False  # archives repeat it at every time
+    output_only: bool = False  # the row is for the writers: readers keep the file's units and description
 
 
 _WIND, _FRACTION, _ENERGY = "m s**-1", "(0 - 1)", "J m**-2"
-_PARAMS = {
-    "z": _Param("m**2 s**-2", "Geopotential", "geopotential geopotential_at_surface surface_geopotential"),
-    "t": _Param("K", "Temperature", "temperature air_temperature ta"),
-    "u": _Param(_WIND, "U component of wind", "u_component_of_wind eastward_wind ua uwnd"),
-    "v": _Param(_WIND, "V component of wind", "v_component_of_wind northward_wind va vwnd"),
-    "w": _Param("Pa s**-1", "Vertical velocity", "vertical_velocity omega wap"),
-    "q": _Param("kg kg**-1", "Specific humidity", "specific_humidity hus shum"),
-    "r": _Param("%", "Relative humidity", "relative_humidity hur rhum"),
-    "vo": _Param("s**-1", "Vorticity (relative)", "vorticity atmosphere_relative_vorticity"),
-    "d": _Param("s**-1", "Divergence", "divergence divergence_of_wind"),
-    "2t": _Param("K", "2 metre temperature", "t2m t2 2m_temperature tas"),
-    "2d": _Param("K", "2 metre dewpoint temperature", "d2m 2m_dewpoint_temperature"),
-    "10u": _Param(_WIND, "10 metre U wind component", "u10 u10m 10m_u_component_of_wind uas"),
-    "10v": _Param(_WIND, "10 metre V wind component", "v10 v10m 10m_v_component_of_wind vas"),
-    "100u": _Param(_WIND, "100 metre U wind component", "u100 u100m 100m_u_component_of_wind"),
-    "100v": _Param(_WIND, "100 metre V wind component", "v100 v100m 100m_v_component_of_wind"),
-    "msl": _Param(
-        "Pa",
-        "Mean sea level pressure",
-        "prmsl mslp slp psl mean_sea_level_pressure air_pressure_at_mean_sea_level",
-    ),
-    "sp": _Param("Pa", "Surface pressure", "surface_pressure surface_air_pressure ps"),
-    "skt": _Param("K", "Skin temperature", "skin_temperature"),
-    "sst": _Param("K", "Sea surface temperature", "sea_surface_temperature"),
-    "ci": _Param(_FRACTION, "Sea ice area fraction", "siconc sea_ice_cover sea_ice_area_fraction"),
-    "tcc": _Param(_FRACTION, "Total cloud cover", "total_cloud_cover"),
-    "tcw": _Param("kg m**-2", "Total column water", "total_column_water"),
-    "tcwv": _Param("kg m**-2", "Total column water vapour", "total_column_water_vapour pwat"),
-    "lsm": _Param(_FRACTION, "Land-sea mask", "land_sea_mask land_binary_mask"),
-    "sdor": _Param("m", "Standard deviation of orography", "standard_deviation_of_orography"),
-    "slor": _Param("~", "Slope of sub-gridscale orography", "slope_of_sub_gridscale_orography"),
-    "slt": _Param("~", "Soil type", "soil_type"),
-    "tp": _Param("m", "Total precipitation", "total_precipitation precipitation_amount"),
-    "cp": _Param("m", "Convective precipitation", "convective_precipitation acpcp"),
-    "sf": _Param("m", "Snowfall", "snowfall"),
-    "ssrd": _Param(_ENERGY, "Surface short-wave radiation downwards", "surface_solar_radiation_downwards"),
-    "strd": _Param(_ENERGY, "Surface long-wave radiation downwards", "surface_thermal_radiation_downwards"),
-    "tisr": _Param(_ENERGY, "TOA incident short-wave radiation", "toa_incident_solar_radiation"),
-    "mx2t": _Param(
-        "K",
-        "Maximum temperature at 2 metres",
-        "mx2t3 mx2t6 mx2t24 max_2t tmax maximum_2m_temperature_since_previous_post_processing",
-    ),
-    "mn2t": _Param(
-        "K",
-        "Minimum temperature at 2 metres",
-        "mn2t3 mn2t6 mn2t24 min_2t tmin minimum_2m_temperature_since_previous_post_processing",
-    ),
-}
-_ALIASES = {alias: param for param, entry in _PARAMS.items() for alias in entry.aliases.split()}
-_AGGREGATIONS: dict[str, Aggregation] = {"mx2t": "max", "mn2t": "min"}
-_AGGREGATIONS.update(dict.fromkeys(("tp", "cp", "sf", "ssrd", "strd", "tisr"), "sum"))
-_NEVER_NEGATIVE = {"q", "r", "tp", "cp", "sf", "ssrd", "strd", "tisr", "tcw", "tcwv", "tcc", "ci"}
-_AT_MOST_ONE = {"tcc", "ci"}
+_KELVIN, _PASCAL = (100, 400), (2e4, 1.2e5)
 
-# These mean nothing without a level, except that `z` alone is the surface's geopotential.
-UPPER_AIR = frozenset({"z", "t", "u", "v", "w", "q", "r", "vo", "d"})
-# Parameters that take another name at these heights, in metres.
-AT_HEIGHT = {("t", 2.0): "2t", **{(wind, float(height)): f"{height}{wind}" for wind in "uv" for height in (10, 100)}}
-# Archives repeat these at every time.
-INVARIANT = frozenset({"z", "lsm", "sdor", "slor", "slt", "anor", "isor", "cvh", "cvl", "tvh", "tvl", "cl"})
+# fmt: off
+PARAMETERS = {
+    "z": Parameter("Geopotential", "m**2 s**-2", Code((0, 3, 4)), upper_air=True, invariant=True,
+        weatherbench="geopotential", standard="geopotential", aliases="geopotential_at_surface surface_geopotential"),
+    "gh": Parameter("Geopotential height", "gpm", Code((0, 3, 5)), upper_air=True, output_only=True,
+        weatherbench="geopotential_height", standard="geopotential_height"),
+    "t": Parameter("Temperature", "K", Code((0, 0, 0)), upper_air=True, plausible=_KELVIN,
+        weatherbench="temperature", standard="air_temperature", aliases="air_temperature ta"),
+    "u": Parameter("U component of wind", _WIND, Code((0, 2, 2)), upper_air=True,
+        weatherbench="u_component_of_wind", standard="eastward_wind", aliases="eastward_wind ua uwnd"),
+    "v": Parameter("V component of wind", _WIND, Code((0, 2, 3)), upper_air=True,
+        weatherbench="v_component_of_wind", standard="northward_wind", aliases="northward_wind va vwnd"),
+    "w": Parameter("Vertical velocity", "Pa s**-1", Code((0, 2, 8)), upper_air=True,
+        weatherbench="vertical_velocity", standard="lagrangian_tendency_of_air_pressure", aliases="omega wap"),
+    "q": Parameter("Specific humidity", "kg kg**-1", Code((0, 1, 0)), upper_air=True,
+        minimum=0.0, plausible=(-0.01, 0.1),
+        weatherbench="specific_humidity", standard="specific_humidity", aliases="hus shum"),
+    "r": Parameter("Relative humidity", "%", Code((0, 1, 1)), upper_air=True, minimum=0.0,
+        weatherbench="relative_humidity", standard="relative_humidity", aliases="hur rhum"),
+    "vo": Parameter("Vorticity (relative)", "s**-1", Code((0, 2, 12)), upper_air=True,
+        weatherbench="vorticity", standard="atmosphere_relative_vorticity", aliases="atmosphere_relative_vorticity"),
+    "d": Parameter("Divergence", "s**-1", Code((0, 2, 13)), upper_air=True,
+        weatherbench="divergence", standard="divergence_of_wind", aliases="divergence_of_wind"),
+
+    "2t": Parameter("2 metre temperature", "K", Code((0, 0, 0), ABOVE_GROUND, 2), plausible=_KELVIN,
+        weatherbench="2m_temperature", standard="air_temperature", netcdf="t2m", aliases="t2 tas"),
+    "2d": Parameter("2 metre dewpoint temperature", "K", Code((0, 0, 6), ABOVE_GROUND, 2), plausible=_KELVIN,
+        weatherbench="2m_dewpoint_temperature", standard="dew_point_temperature", netcdf="d2m"),
+    "10u": Parameter("10 metre U wind component", _WIND, Code((0, 2, 2), ABOVE_GROUND, 10),
+        weatherbench="10m_u_component_of_wind", standard="eastward_wind", netcdf="u10", aliases="u10m uas"),
+    "10v": Parameter("10 metre V wind component", _WIND, Code((0, 2, 3), ABOVE_GROUND, 10),
+        weatherbench="10m_v_component_of_wind", standard="northward_wind", netcdf="v10", aliases="v10m vas"),
+    "100u": Parameter("100 metre U wind component", _WIND, Code((0, 2, 2), ABOVE_GROUND, 100),
+        weatherbench="100m_u_component_of_wind", standard="eastward_wind", netcdf="u100", aliases="u100m"),
+    "100v": Parameter("100 metre V wind component", _WIND, Code((0, 2, 3), ABOVE_GROUND, 100),
+        weatherbench="100m_v_component_of_wind", standard="northward_wind", netcdf="v100", aliases="v100m"),
+    "msl": Parameter("Mean sea level pressure", "Pa", Code((0, 3, 0), SEA_LEVEL), plausible=_PASCAL,
+        weatherbench="mean_sea_level_pressure", standard="air_pressure_at_mean_sea_level",
+        aliases="prmsl mslp slp psl air_pressure_at_mean_sea_level"),
+    "sp": Parameter("Surface pressure", "Pa", Code((0, 3, 0)), plausible=_PASCAL,
+        weatherbench="surface_pressure", standard="surface_air_pressure", aliases="surface_air_pressure ps"),
+    "skt": Parameter("Skin temperature", "K", Code((0, 0, 17)), plausible=_KELVIN,
+        weatherbench="skin_temperature", standard="surface_temperature"),
+    "sst": Parameter("Sea surface temperature", "K", Code((10, 3, 0)), plausible=_KELVIN,
+        weatherbench="sea_surface_temperature", standard="sea_surface_temperature"),
+    "ci": Parameter("Sea ice area fraction", _FRACTION, Code((10, 2, 0)), minimum=0.0, maximum=1.0,
+        weatherbench="sea_ice_cover", standard="sea_ice_area_fraction", netcdf="siconc",
+        aliases="sea_ice_area_fraction"),
+    "tcc": Parameter("Total cloud cover", _FRACTION, Code((0, 6, 1), second_surface=TOP_OF_ATMOSPHERE, factor=100),
+        minimum=0.0, maximum=1.0, weatherbench="total_cloud_cover", standard="cloud_area_fraction"),
+    "tcw": Parameter("Total column water", "kg m**-2", Code((0, 1, 51), second_surface=TOP_OF_ATMOSPHERE),
+        minimum=0.0, weatherbench="total_column_water", standard="atmosphere_mass_content_of_water"),
+    "tcwv": Parameter("Total column water vapour", "kg m**-2", Code((0, 1, 64), second_surface=TOP_OF_ATMOSPHERE),
+        minimum=0.0, weatherbench="total_column_water_vapour", standard="atmosphere_mass_content_of_water_vapor",
+        aliases="pwat"),
+
+    "lsm": Parameter("Land-sea mask", _FRACTION, Code((2, 0, 0)), invariant=True,
+        weatherbench="land_sea_mask", standard="land_area_fraction", aliases="land_binary_mask"),
+    "sdor": Parameter("Standard deviation of orography", "m", Code((0, 3, 20)), invariant=True,
+        aliases="standard_deviation_of_orography"),
+    "slor": Parameter("Slope of sub-gridscale orography", "~", Code((0, 3, 22)), invariant=True,
+        aliases="slope_of_sub_gridscale_orography"),
+    "slt": Parameter("Soil type", "~", Code((2, 3, 0)), invariant=True, aliases="soil_type"),
+
+    "tp": Parameter("Total precipitation", "m", Code((0, 1, 52), factor=1000),
+        aggregation="sum", minimum=0.0, plausible=(-0.01, 20), weatherbench="total_precipitation",
+        standard="lwe_thickness_of_precipitation_amount", aliases="precipitation_amount"),
+    "cp": Parameter("Convective precipitation", "m", Code((0, 1, 37), factor=1000),
+        aggregation="sum", minimum=0.0, aliases="convective_precipitation acpcp"),
+    "sf": Parameter("Snowfall", "m", Code((0, 1, 53), factor=1000),
+        aggregation="sum", minimum=0.0, aliases="snowfall"),
+    "ssrd": Parameter("Surface short-wave radiation downwards", _ENERGY, Code((0, 4, 7)),
+        aggregation="sum", minimum=0.0, aliases="surface_solar_radiation_downwards"),
+    "strd": Parameter("Surface long-wave radiation downwards", _ENERGY, Code((0, 5, 3)),
+        aggregation="sum", minimum=0.0, aliases="surface_thermal_radiation_downwards"),
+    "tisr": Parameter("TOA incident short-wave radiation", _ENERGY, Code((0, 4, 7), TOP_OF_ATMOSPHERE),
+        aggregation="sum", minimum=0.0, aliases="toa_incident_solar_radiation"),
+    "mx2t": Parameter("Maximum temperature at 2 metres", "K", Code((0, 0, 0), ABOVE_GROUND, 2),
+        aggregation="max", plausible=_KELVIN,
+        aliases="mx2t3 mx2t6 mx2t24 max_2t tmax maximum_2m_temperature_since_previous_post_processing"),
+    "mn2t": Parameter("Minimum temperature at 2 metres", "K", Code((0, 0, 0), ABOVE_GROUND, 2),
+        aggregation="min", plausible=_KELVIN,
+        aliases="mn2t3 mn2t6 mn2t24 min_2t tmin minimum_2m_temperature_since_previous_post_processing"),
+}
+# fmt: on
+
+_KNOWN = {param: row for param, row in PARAMETERS.items() if not row.output_only}
+_ALIASES = {
+    alias: param for param, row in _KNOWN.items() for alias in (row.weatherbench, row.netcdf, *row.aliases.split())
+}
+UPPER_AIR = frozenset(param for param, row in _KNOWN.items() if row.upper_air)
+# With those of ERA5's invariants that have no row.
+INVARIANT = frozenset(
+    {param for param, row in _KNOWN.items() if row.invariant} | {"anor", "isor", "cvh", "cvl", "tvh", "tvl", "cl"}
+)
+# Parameters that take another name at a height in metres: ("t", 2) is "2t".
+AT_HEIGHT = {
+    (param, row.grib.value): name
+    for param in UPPER_AIR
+    for name, row in _KNOWN.items()
+    if row.grib.value and row.grib.parameter == _KNOWN[param].grib.parameter and not row.aggregation
+}
 
 
 def canonical_name(text: str) -> str:
     """Anemoi's name for a variable as a person or a file spells it: `T2M`, `z500`, `temperature_850`."""
     word = text.strip().lower()
-    if word in _PARAMS or word in _ALIASES:
+    if word in _KNOWN or word in _ALIASES:
         return _ALIASES.get(word, word)
     if match := re.fullmatch(r"(.+?)[ _@-]?(\d+(?:\.\d+)?) ?(?:hpa|mb)?", word):
         param = _ALIASES.get(match[1], match[1])
@@ -121,13 +180,11 @@ def by_param_and_level(name: str) -> tuple[str, float]:
 
 def is_known(name: str) -> bool:
     """Whether tcw has units of its own for this variable. Any other keeps those of its file."""
-    return split_name(name)[0] in _PARAMS
+    return split_name(name)[0] in _KNOWN
 
 
 def variable(name: str) -> Variable:
     """The description of a variable that tcw knows, by its canonical name."""
     param, level = split_name(name)
-    units, long_name, _ = _PARAMS[param]
-    minimum = 0.0 if param in _NEVER_NEGATIVE else None
-    maximum = 1.0 if param in _AT_MOST_ONE else None
-    return Variable(name, param, level, units, long_name, _AGGREGATIONS.get(param), minimum, maximum)
+    row = PARAMETERS[param]
+    return Variable(name, param, level, row.units, row.long_name, row.aggregation, row.minimum, row.maximum)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import Values
-from tcw_plugin.variables.table import Aggregation, Variable, is_known, join_name, variable
+from tcw_plugin.variables.table import PARAMETERS, Aggregation, Variable, is_known, join_name, variable
 
 GRAVITY = 9.80665
 # Heights, which tcw holds as geopotential.
@@ -41,14 +41,6 @@ _CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
     "J m**-2": {"W s/m2": (1, 0)},
     "(0 - 1)": {"%": (0.01, 0)},
     "%": {"1": (100, 0)},
-}
-
-
-_PLAUSIBLE = {
-    **dict.fromkeys(("t", "2t", "2d", "skt", "sst", "mx2t", "mn2t"), (100, 400)),
-    **dict.fromkeys(("msl", "sp"), (2e4, 1.2e5)),
-    "q": (-0.01, 0.1),
-    "tp": (-0.01, 20),
 }
 
 
@@ -94,9 +86,10 @@ def identify(
 
 def implausible(field: Variable, values: NDArray[np.floating], origin: str) -> str | None:
     """A sentence if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
-    if field.param not in _PLAUSIBLE:
+    row = PARAMETERS.get(field.param)
+    if row is None or row.plausible is None:
         return None
-    (low, high), minimum, maximum = _PLAUSIBLE[field.param], np.fmin.reduce(values), np.fmax.reduce(values)
+    (low, high), minimum, maximum = row.plausible, np.fmin.reduce(values), np.fmax.reduce(values)
     if not (minimum < low or maximum > high):
         return None
     return (

@@ -12,7 +12,7 @@ from tcw_plugin.base.times import HOUR, SECOND
 from tcw_plugin.forecasting.steps import ForecastSpec
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.readers.series import OWN_SOURCE
-from tcw_plugin.variables.table import Variable, is_known
+from tcw_plugin.variables.table import PARAMETERS, Variable, is_known
 from tcw_plugin.writers.parts import whole_unit
 
 WINDOW_ATTRIBUTES = {"long_name": "interval covered by maxima and minima", "units": "seconds"}
@@ -28,39 +28,11 @@ _CF_UNITS = {"(0 - 1)": "1", "~": "1", "gpm": "m"}
 
 
 class Names(NamedTuple):
-    netcdf: str  # as the Climate Data Store and cfgrib have it
+    netcdf: str
     weatherbench: str
     standard: str | None
 
 
-_NAMES = {
-    "z": Names("z", "geopotential", "geopotential"),
-    "gh": Names("gh", "geopotential_height", "geopotential_height"),
-    "t": Names("t", "temperature", "air_temperature"),
-    "u": Names("u", "u_component_of_wind", "eastward_wind"),
-    "v": Names("v", "v_component_of_wind", "northward_wind"),
-    "w": Names("w", "vertical_velocity", "lagrangian_tendency_of_air_pressure"),
-    "q": Names("q", "specific_humidity", "specific_humidity"),
-    "r": Names("r", "relative_humidity", "relative_humidity"),
-    "vo": Names("vo", "vorticity", "atmosphere_relative_vorticity"),
-    "d": Names("d", "divergence", "divergence_of_wind"),
-    "2t": Names("t2m", "2m_temperature", "air_temperature"),
-    "2d": Names("d2m", "2m_dewpoint_temperature", "dew_point_temperature"),
-    "10u": Names("u10", "10m_u_component_of_wind", "eastward_wind"),
-    "10v": Names("v10", "10m_v_component_of_wind", "northward_wind"),
-    "100u": Names("u100", "100m_u_component_of_wind", "eastward_wind"),
-    "100v": Names("v100", "100m_v_component_of_wind", "northward_wind"),
-    "msl": Names("msl", "mean_sea_level_pressure", "air_pressure_at_mean_sea_level"),
-    "sp": Names("sp", "surface_pressure", "surface_air_pressure"),
-    "skt": Names("skt", "skin_temperature", "surface_temperature"),
-    "sst": Names("sst", "sea_surface_temperature", "sea_surface_temperature"),
-    "lsm": Names("lsm", "land_sea_mask", "land_area_fraction"),
-    "ci": Names("siconc", "sea_ice_cover", "sea_ice_area_fraction"),
-    "tcw": Names("tcw", "total_column_water", "atmosphere_mass_content_of_water"),
-    "tcc": Names("tcc", "total_cloud_cover", "cloud_area_fraction"),
-    "tcwv": Names("tcwv", "total_column_water_vapour", "atmosphere_mass_content_of_water_vapor"),
-    "tp": Names("tp", "total_precipitation", "lwe_thickness_of_precipitation_amount"),
-}
 _SURFACE_GEOPOTENTIAL = Names("geopotential_at_surface", "geopotential_at_surface", "surface_geopotential")
 
 
@@ -92,7 +64,9 @@ def stacks(variables: Sequence[Variable]) -> list[Stack]:
 def names(field: Variable) -> Names:
     if (field.param, field.level) == ("z", None):
         return _SURFACE_GEOPOTENTIAL
-    return _NAMES.get(field.param, Names(field.param, field.param, None))
+    if row := PARAMETERS.get(field.param):
+        return Names(row.netcdf or field.param, row.weatherbench or field.param, row.standard)
+    return Names(field.param, field.param, None)
 
 
 def field_attributes(field: Variable) -> dict[str, Any]:

@@ -1,18 +1,18 @@
 """Variables that are computed on output, for tools such as WPS that want them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from tcw_plugin.grid.grid import Values
-from tcw_plugin.variables.table import Variable, join_name
+from tcw_plugin.variables.table import Variable, join_name, variable
 from tcw_plugin.variables.units import GRAVITY
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to get one output variable from the fields of a frame."""
+    """How to get one output variable from the fields of a forecast step."""
 
     variable: Variable
     inputs: tuple[int, ...]  # places among the forecast's variables
@@ -27,17 +27,13 @@ def recipes(variables: Sequence[Variable]) -> dict[str, Recipe]:
         if level is None:
             continue
         if param == "z":
-            height = _beside(variables[place], "gh", "gpm", "Geopotential height")
+            height = variable(join_name("gh", level))
             found.setdefault(height.name, Recipe(height, (place,), lambda z: z / GRAVITY))
         if param == "q" and ("t", level) in places:
-            humidity = _beside(variables[place], "r", "%", "Relative humidity")
+            humidity = variable(join_name("r", level))
             inputs = (places["t", level], place)
             found.setdefault(humidity.name, Recipe(humidity, inputs, _relative_humidity_at(level)))
     return found
-
-
-def _beside(field: Variable, param: str, units: str, long_name: str) -> Variable:
-    return replace(field, name=join_name(param, field.level), param=param, units=units, long_name=long_name)
 
 
 def _relative_humidity_at(level: float) -> Callable[[Values, Values], Values]:

@@ -11,8 +11,8 @@ from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import HOUR, SECOND, ZERO
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.readers.series import OWN_BACKGROUND_PROCESS
-from tcw_plugin.variables.table import Variable
-from tcw_plugin.writers.grib.codes import CODES, variable_keys
+from tcw_plugin.variables.table import PARAMETERS, Variable
+from tcw_plugin.writers.grib.codes import variable_keys
 from tcw_plugin.writers.grib.geometry import grid_keys, grid_sample
 from tcw_plugin.writers.parts import whole_unit
 
@@ -68,7 +68,7 @@ class Headers:
 
 
 def _refuse_what_grib_cannot_hold(spec: ForecastSpec) -> None:
-    if unknown := [field.name for field in spec.variables if field.param not in CODES]:
+    if unknown := [field.name for field in spec.variables if field.param not in PARAMETERS]:
         raise TcwError(
             f"tcw knows no WMO GRIB2 code for {listing(unknown)}. Write NetCDF (.nc) or Zarr (.zarr), "
             "or choose the other variables with --variables."

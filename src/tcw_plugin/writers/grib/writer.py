@@ -1,4 +1,4 @@
-"""Frames to GRIB2 messages, in a file or in memory."""
+"""Forecast steps to GRIB2 messages, in a file or in memory."""
 
 import struct
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.machine import cores
 from tcw_plugin.base.threads import overlapped
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
-from tcw_plugin.writers.grib.codes import CODES
+from tcw_plugin.variables.table import PARAMETERS
 from tcw_plugin.writers.grib.headers import Headers
 from tcw_plugin.writers.grib.packing import MOST_BITS, data_sections
 from tcw_plugin.writers.options import DEFAULTS, OutputOptions
@@ -54,7 +54,7 @@ class GribWriter:
 
     def _message(self, step: ForecastStep, member: int, place: int, header: bytes) -> Pieces:
         field = self._spec.variables[place]
-        code = CODES[field.param]
+        code = PARAMETERS[field.param].grib
         values = np.asarray(step.values[member, place], np.float32)
         try:
             data = data_sections(values if code.factor == 1 else values * np.float32(code.factor), self._options.bits)
