@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from tcw_plugin.variables.grib import ABOVE_GROUND, SEA_LEVEL, TOP_OF_ATMOSPHERE, Code
+from tcw_plugin.variables.grib import ABOVE_GROUND, BELOW_GROUND, SEA_LEVEL, TOP_OF_ATMOSPHERE, Code, soil_layer
 
 Aggregation = Literal["sum", "max", "min"]
 
@@ -129,6 +129,16 @@ PARAMETERS = {
     "mn2t": Parameter("Minimum temperature at 2 metres", "K", Code((0, 0, 0), ABOVE_GROUND, 2),
         aggregation="min", plausible=_KELVIN,
         aliases="mn2t3 mn2t6 mn2t24 min_2t tmin minimum_2m_temperature_since_previous_post_processing"),
+
+    # ecCodes has these names only for ECMWF's own codes. The depths are those of ERA5's soil.
+    "swvl1": Parameter("Soil water layer 1", "m**3 m**-3", soil_layer((2, 0, 25), 0, 0.07), output_only=True),
+    "swvl2": Parameter("Soil water layer 2", "m**3 m**-3", soil_layer((2, 0, 25), 0.07, 0.28), output_only=True),
+    "swvl3": Parameter("Soil water layer 3", "m**3 m**-3", soil_layer((2, 0, 25), 0.28, 1), output_only=True),
+    "swvl4": Parameter("Soil water layer 4", "m**3 m**-3", soil_layer((2, 0, 25), 1, 2.89), output_only=True),
+    "stl1": Parameter("Soil temperature level 1", "K", soil_layer((2, 3, 18), 0, 0.07), output_only=True),
+    "stl2": Parameter("Soil temperature level 2", "K", soil_layer((2, 3, 18), 0.07, 0.28), output_only=True),
+    "stl3": Parameter("Soil temperature level 3", "K", soil_layer((2, 3, 18), 0.28, 1), output_only=True),
+    "stl4": Parameter("Soil temperature level 4", "K", soil_layer((2, 3, 18), 1, 2.89), output_only=True),
 }
 # fmt: on
 
@@ -147,6 +157,12 @@ AT_HEIGHT = {
     for param in UPPER_AIR
     for name, row in _KNOWN.items()
     if row.grib.value and row.grib.parameter == _KNOWN[param].grib.parameter and not row.aggregation
+}
+# By GRIB code, top and bottom.
+SOIL_LAYERS = {
+    (row.grib.parameter, row.grib.value, row.grib.second_value): param
+    for param, row in PARAMETERS.items()
+    if row.grib.surface == BELOW_GROUND
 }
 
 

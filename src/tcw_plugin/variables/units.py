@@ -84,6 +84,15 @@ def identify(
     raise UnitsError(f"{found}. Set its `units` attribute to the right one of: {', '.join(options)}")
 
 
+def unit_factor(units: str, wanted: str) -> float | None:
+    """Between spellings of one unit, and between a fraction and %. Any other pair may be two quantities."""
+    if _powers(units) == _powers(wanted):
+        return 1
+    if "~" in (units, wanted):  # ecCodes also gives this where it knows no units
+        return None
+    return {("1", "%"): 100, ("%", "1"): 0.01}.get((_symbol(units), _symbol(wanted)))
+
+
 def implausible(field: Variable, values: NDArray[np.floating], origin: str) -> str | None:
     """A sentence if the values cannot be in the stated units, as when arithmetic kept a `units` attribute."""
     row = PARAMETERS.get(field.param)

@@ -1,24 +1,118 @@
-"""A variable as the keys of GRIB2's product definition section."""
+"""Which GRIB code a variable gets, and in which units. ecCodes is imported only if the table cannot say."""
 
-from decimal import Decimal
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 
-from tcw_plugin.variables.grib import ISOBARIC, NO_SURFACE
-from tcw_plugin.variables.table import PARAMETERS, Variable
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.variables.grib import Code
+from tcw_plugin.variables.table import PARAMETERS, Variable, is_known
+from tcw_plugin.variables.units import unit_factor
 
-_STATISTICS = {"sum": 1, "max": 2, "min": 3}  # code table 4.10
+_ADVICE = "Write NetCDF (.nc) or Zarr (.zarr), or choose the other variables with --variables."
+_METEOROLOGY = 0  # the only discipline that has pressure levels
+_WATER_DENSITY = 1000
+# ecCodes gives these no level, and on the ground they would pass for another quantity.
+_NEED_A_LEVEL = {
+    *("ws", "wdir", "wz", "pt", "dpt", "pres", "pv", "absv", "o3", "cc", "clwc", "ciwc", "crwc", "cswc"),
+    *("vsw", "sot", "etadot", "strf", "vp", "wo", "sigmat"),
+}
 
 
-def variable_keys(field: Variable) -> dict[str, int | None]:
-    """The ecCodes keys that tell this variable from all others. None is GRIB's "missing"."""
-    code = PARAMETERS[field.param].grib
-    surface, place = (code.surface, code.value) if field.level is None else (ISOBARIC, 100 * field.level)
-    scale = None if place is None else max(0, -int(Decimal(f"{place:g}").as_tuple().exponent))
-    keys = dict(zip(("discipline", "parameterCategory", "parameterNumber"), code.parameter, strict=True))
-    return {
-        **keys,
-        "typeOfFirstFixedSurface": surface,
-        "scaleFactorOfFirstFixedSurface": scale,
-        "scaledValueOfFirstFixedSurface": None if place is None else round(place * 10 ** (scale or 0)),
-        "typeOfSecondFixedSurface": code.second_surface if field.level is None else NO_SURFACE,
-        **({"typeOfStatisticalProcessing": _STATISTICS[field.aggregation]} if field.aggregation else {}),
-    }
+class NoCodeError(TcwError):
+    """Why no WMO code describes a variable."""
+
+
+@cache
+def wmo_code(field: Variable) -> Code:
+    """Raises NoCodeError rather than give a code that means another quantity, level or unit."""
+    if is_known(field.name):
+        return PARAMETERS[field.param].grib
+    row = PARAMETERS.get(field.param)
+    if row is None:
+        return _from_eccodes(field)
+    if row.upper_air == (field.level is None) or field.aggregation != row.aggregation:
+        raise NoCodeError("its code is for another level or interval")
+    return replace(row.grib, factor=row.grib.factor * _factor(field, row.units))
+
+
+def wmo_codes(variables: Sequence[Variable]) -> dict[str, Code]:
+    """By name. The error lists all that have none."""
+    if refused := unwritable(variables):
+        raise TcwError(f"tcw knows no WMO GRIB2 code for {listing(refused)}. {_ADVICE}")
+    return {field.name: wmo_code(field) for field in variables}
+
+
+def unwritable(variables: Iterable[Variable]) -> list[str]:
+    """The names of those that have no WMO code, each with the reason."""
+    refused = []
+    for field in variables:
+        try:
+            wmo_code(field)
+        except NoCodeError as reason:
+            refused.append(f"{field.name} ({reason})")
+    return refused
+
+
+def warn_of_unwritable(variables: Iterable[Variable]) -> None:
+    if refused := unwritable(variables):
+        log.warning("GRIB forecasts of this model cannot hold %s. %s", listing(refused, most=30), _ADVICE)
+
+
+@cache
+def grib1_code(field: Variable) -> tuple[int, float] | None:
+    """A `paramId` and the factor to its units: the WMO's units if GRIB1 has the parameter in them, or else ERA5's."""
+    from tcw_plugin.writers.grib import lookup
+
+    own = era5_param_id(field)
+    with suppress(NoCodeError):
+        code = wmo_code(field)
+        if own is None or code.factor != 1:
+            param_id = lookup.grib2_label(field, code).param_id
+            if lookup.ecmwf_label("paramId", param_id):
+                return param_id, code.factor
+    return (own, 1) if own else None
+
+
+@cache
+def era5_param_id(field: Variable) -> int | None:
+    """ECMWF's own parameter of this name, if it is in the variable's units."""
+    from tcw_plugin.writers.grib import lookup
+
+    label = lookup.ecmwf_label("shortName", field.param)
+    if label and (is_known(field.name) or unit_factor(field.units, label.units) == 1):
+        return label.param_id
+    return None
+
+
+def _from_eccodes(field: Variable) -> Code:
+    try:
+        from tcw_plugin.writers.grib import lookup
+    except (ImportError, RuntimeError):  # the second is from bindings that find no library
+        raise NoCodeError("ecCodes, which may have a code, is not installed") from None
+
+    found = lookup.named_code(field.param)
+    if found is None:
+        raise NoCodeError("ecCodes has none of this name")
+    code, label = found
+    if field.level is None and field.param in _NEED_A_LEVEL:
+        raise NoCodeError("its level is unknown")
+    if field.level is not None and code.parameter[0] != _METEOROLOGY:
+        raise NoCodeError("its code is not for pressure levels")
+    # A name can also imply a level, an interval, a threshold or a chemical, and then reads back as another.
+    if lookup.grib2_label(field, code).param_id != label.param_id:
+        raise NoCodeError("its code is for another level, interval or kind of product")
+    # Metres are a mass of water only where ERA5 has them so. A depth of snow is not.
+    era5 = lookup.ecmwf_label("shortName", field.param)
+    if label.units == "kg m**-2" and era5 and era5.units == field.units and unit_factor(field.units, "m"):
+        return replace(code, factor=_WATER_DENSITY)
+    return replace(code, factor=_factor(field, label.units))
+
+
+def _factor(field: Variable, units: str) -> float:
+    factor = unit_factor(field.units, units)
+    if factor is None or field.units == "unknown":
+        raise NoCodeError(f"its code is in {units}, not {field.units}")
+    return factor

@@ -3,17 +3,17 @@
 import weakref
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 import eccodes
 
-from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, SECOND, ZERO
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.readers.series import OWN_BACKGROUND_PROCESS
-from tcw_plugin.variables.table import PARAMETERS, Variable
-from tcw_plugin.writers.grib.codes import variable_keys
+from tcw_plugin.variables.grib import TABLES_VERSION, Code
+from tcw_plugin.variables.table import Variable
 from tcw_plugin.writers.grib.geometry import grid_keys, grid_sample
+from tcw_plugin.writers.grib.keys import set_keys, variable_keys
 from tcw_plugin.writers.parts import whole_unit
 
 SIMULATED_PROCESS = 254
@@ -26,23 +26,24 @@ _SECTION_0_LENGTH = 16
 class Headers:
     """Keeps an ecCodes handle for each variable, and changes only its times. Not thread-safe."""
 
-    def __init__(self, spec: ForecastSpec, centre: int | str) -> None:
-        _refuse_what_grib_cannot_hold(spec)
+    def __init__(self, spec: ForecastSpec, codes: dict[str, Code], centre: int | str) -> None:
+        if (spec.members or 1) > _MOST_MEMBERS:
+            raise TcwError(f"GRIB2 numbers at most {_MOST_MEMBERS} members. Write NetCDF (.nc) or Zarr (.zarr).")
         self._spec = spec
         self._unit = whole_unit(spec.leads)
         self._handles: dict[str, int] = {}
         common = self._own(eccodes.codes_grib_new_from_samples(grid_sample(spec.grid)))
-        _set(common, _identity_keys(spec) | grid_keys(spec.grid))
+        set_keys(common, _identity_keys(spec) | grid_keys(spec.grid))
         _set_centre(common, centre)
         for field in spec.variables:
             handle = self._handles[field.name] = self._own(eccodes.codes_clone(common))
-            _set(handle, _product_keys(spec, field) | variable_keys(field))
+            set_keys(handle, _product_keys(spec, field) | variable_keys(field, codes[field.name]))
 
     def sections(self, field: Variable, step: ForecastStep, member: int) -> bytes:
         handle = self._handles[field.name]
-        _set(handle, self._time_keys(field, step))
+        set_keys(handle, self._time_keys(field, step))
         if self._spec.members:
-            _set(handle, {"perturbationNumber": member})
+            set_keys(handle, {"perturbationNumber": member})
         end = eccodes.codes_get_long(handle, "offsetSection5")
         return eccodes.codes_get_message(handle)[_SECTION_0_LENGTH:end]
 
@@ -67,16 +68,6 @@ class Headers:
         return handle
 
 
-def _refuse_what_grib_cannot_hold(spec: ForecastSpec) -> None:
-    if unknown := [field.name for field in spec.variables if field.param not in PARAMETERS]:
-        raise TcwError(
-            f"tcw knows no WMO GRIB2 code for {listing(unknown)}. Write NetCDF (.nc) or Zarr (.zarr), "
-            "or choose the other variables with --variables."
-        )
-    if (spec.members or 1) > _MOST_MEMBERS:
-        raise TcwError(f"GRIB2 numbers at most {_MOST_MEMBERS} members. Write NetCDF (.nc) or Zarr (.zarr).")
-
-
 def _set_centre(handle: int, centre: int | str) -> None:
     text = str(centre).strip().lower()
     with suppress(eccodes.CodesInternalError):
@@ -91,7 +82,7 @@ def _identity_keys(spec: ForecastSpec) -> dict[str, int]:
     return {
         "deleteLocalDefinition": 1,
         "subCentre": 0,
-        "tablesVersion": 21,
+        "tablesVersion": TABLES_VERSION,
         "localTablesVersion": 0,
         "significanceOfReferenceTime": 1,  # the start of the forecast
         "productionStatusOfProcessedData": 2,  # research
@@ -116,13 +107,3 @@ def _product_keys(spec: ForecastSpec, field: Variable) -> dict[str, int]:
 def _date_keys(time: datetime, suffix: str) -> dict[str, int]:
     parts = ("year", "month", "day", "hour", "minute", "second")
     return {part + suffix: getattr(time, part) for part in parts}
-
-
-def _set(handle: int, keys: dict[str, Any]) -> None:
-    for key, value in keys.items():
-        if value is None:
-            eccodes.codes_set_missing(handle, key)
-        elif isinstance(value, int):
-            eccodes.codes_set_long(handle, key, value)
-        else:
-            eccodes.codes_set_array(handle, key, value)

@@ -11,7 +11,7 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.machine import cores
 from tcw_plugin.base.threads import overlapped
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
-from tcw_plugin.variables.table import PARAMETERS
+from tcw_plugin.writers.grib.codes import wmo_codes
 from tcw_plugin.writers.grib.headers import Headers
 from tcw_plugin.writers.grib.packing import MOST_BITS, data_sections
 from tcw_plugin.writers.options import DEFAULTS, OutputOptions
@@ -34,7 +34,8 @@ class GribWriter:
         if not 1 <= options.bits <= MOST_BITS:
             raise TcwError(f"GRIB values cannot have {options.bits} bits. Choose from 1 to {MOST_BITS}.")
         self._spec, self._options = spec, options
-        self._headers = Headers(spec, options.centre)
+        self._codes = wmo_codes(spec.variables)
+        self._headers = Headers(spec, self._codes, options.centre)
         is_large = spec.grid.size >= _SMALLEST_THREADED_GRID
         self._threads = min(cores(), _MOST_THREADS) if is_large else 0
 
@@ -54,7 +55,7 @@ class GribWriter:
 
     def _message(self, step: ForecastStep, member: int, place: int, header: bytes) -> Pieces:
         field = self._spec.variables[place]
-        code = PARAMETERS[field.param].grib
+        code = self._codes[field.name]
         values = np.asarray(step.values[member, place], np.float32)
         try:
             data = data_sections(values if code.factor == 1 else values * np.float32(code.factor), self._options.bits)
