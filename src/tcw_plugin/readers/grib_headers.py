@@ -8,7 +8,7 @@ import eccodes
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.readers.series import MODEL_LEVELS, OTHER_LEVELS, OWN_BACKGROUND_PROCESS, SPREAD, TIME_MEANS, priority
-from tcw_plugin.variables.table import AT_HEIGHT, UPPER_AIR, Aggregation, canonical_name, join_name
+from tcw_plugin.variables.table import AT_HEIGHT, SOIL_LAYERS, UPPER_AIR, Aggregation, canonical_name, join_name
 from tcw_plugin.variables.units import HEIGHTS, Conversion, identify
 
 STEP_TYPES: dict[str, Aggregation | None] = {"instant": None, "accum": "sum", "max": "max", "min": "min"}
@@ -66,7 +66,6 @@ def read_header(handle: int, reference: datetime) -> Header:
     preliminary = _get(handle, "experimentVersionNumber") == "0005"
     marks = _get(handle, "generatingProcessIdentifier", int), _get(handle, "productionStatusOfProcessedData", int)
     order = priority(preliminary, is_height=param in HEIGHTS)
-    own = marks[0] in (254, 255) and _get(handle, "backgroundProcess", int) == OWN_BACKGROUND_PROCESS
     return Header(
         conversion,
         lead,
@@ -74,9 +73,14 @@ def read_header(handle: int, reference: datetime) -> Header:
         _get(handle, "number", int),
         order,
         simulated=marks == (254, 2),
-        own_forecast=own,
+        own_forecast=_is_own(handle),
         is_analysis=not lead and _get(handle, "dataType") == "an",
     )
+
+
+def _is_own(handle: int) -> bool:
+    process, background = (_get(handle, key, int) for key in ("generatingProcessIdentifier", "backgroundProcess"))
+    return process in (254, 255) and background == OWN_BACKGROUND_PROCESS
 
 
 def _param(handle: int) -> str:
@@ -86,6 +90,10 @@ def _param(handle: int) -> str:
         raise TcwError("is a parameter that ecCodes has no name for. Name it with `grib_set -s shortName=`")
     if level_type in _PRESSURE_LEVELS or param in _LAYER_PARAMS:
         return param
+    if level_type == "depthBelowLandLayer" and _get(handle, "edition", int) == 2:
+        parameter = tuple(_get(handle, key, int) for key in ("discipline", "parameterCategory", "parameterNumber"))
+        if layer := SOIL_LAYERS.get((parameter, _surface(handle, "First"), _surface(handle, "Second"))):
+            return layer
     if level_type.startswith("hybrid"):
         raise TcwError(MODEL_LEVELS)
     if (param, level_type, level) in _BY_LEVEL:
@@ -96,7 +104,8 @@ def _param(handle: int) -> str:
         usable = level <= 10 or param.startswith(str(level))
     else:
         usable = level_type in _SINGLE_LEVELS
-    if not usable:
+    # tcw writes another level only where the name implies it, as the cloud base for cbh.
+    if not usable and not _is_own(handle):
         raise TcwError(OTHER_LEVELS)
     return param
 
@@ -108,8 +117,12 @@ def _pressure(handle: int) -> float | None:
     if _get(handle, "edition", int) == 1:
         return round(_get(handle, "level", int) * hectopascals, 6)
     # `level` is a whole number, which would make 1.5 hPa and 1 hPa the same.
-    value = _get(handle, "scaledValueOfFirstFixedSurface", int)
-    return round(value / 10 ** _get(handle, "scaleFactorOfFirstFixedSurface", int) / 100, 6)
+    return round(_surface(handle, "First") / 100, 6)
+
+
+def _surface(handle: int, which: str) -> float:
+    value, scale = (_get(handle, f"{key}Of{which}FixedSurface", int) for key in ("scaledValue", "scaleFactor"))
+    return value / 10**scale if scale != eccodes.CODES_MISSING_LONG else 0.0
 
 
 def _window(handle: int, aggregation: Aggregation | None, lead: timedelta) -> timedelta:
