@@ -35,6 +35,7 @@ from tcw_plugin.training.step import Stepper
 from tcw_plugin.training.trackers import require_trackers
 from tcw_plugin.training.validation import Validator
 from tcw_plugin.training.whitening import calibrate
+from tcw_plugin.writers.grib.codes import warn_of_unwritable
 
 
 def train(
@@ -166,3 +167,4 @@ def _announce(model: Forecaster, dataset: Dataset) -> None:
         dataset.training.period,
         dataset.validation.period,
     )
+    warn_of_unwritable(dataset.roles.outputs)
