@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import eccodes
 import numpy as np
@@ -13,10 +15,12 @@ from tiny import START, H, random_model, random_source, tcw
 import tcw_plugin
 from tcw_plugin import TcwError
 from tcw_plugin.anemoi.export import export
+from tcw_plugin.data.roles import Roles
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.checkpoint import load_checkpoint, save_checkpoint
-from tcw_plugin.variables.table import variable
+from tcw_plugin.variables.table import Variable, variable
+from tcw_plugin.writers.options import OutputOptions
 from tcw_plugin.writers.writing import write_forecast
 
 runners = pytest.importorskip("anemoi.inference.runners")
@@ -187,6 +191,99 @@ def test_another_point_order_and_ecmwfs_tables(exported, source, tmp_path, editi
     runner(exported, given, out, runner={"tcw": {"steps": "6h:12h,24h"}}).execute()
     assert_same_forecast(reference(exported, given, tmp_path / "tcw.grib", steps="6h:12h,24h"), out)
     assert {eccodes.codes_get(handle, "latitudeOfFirstGridPointInDegrees") for handle in handles(out)} == {-90}
+
+
+ERA5S_OWN = {
+    "lcc": ("(0 - 1)", None),
+    "swvl2": ("m**3 m**-3", None),
+    "cape": ("J kg**-1", None),
+    "mucape": ("J kg**-1", None),  # not in GRIB1
+    "ro": ("m", "sum"),
+    "e": ("m of water equivalent", "sum"),  # no WMO code
+}
+WMO_KEYS = (
+    *("discipline", "parameterCategory", "parameterNumber", "tablesVersion", "stepType"),
+    *(f"{key}Of{which}FixedSurface" for which in ("First", "Second") for key in ("type", "scaledValue", "scaleFactor")),
+)
+
+
+def export_with_diagnostics(described, run, path):
+    """With random fields of these units and aggregations, as outputs alone."""
+    extended = random_source((*PROGNOSTIC, "tp", "cp", "sf", "tcc", "mx2t"))
+    for name, (units, aggregation) in described.items():
+        extended.variables[name] = Variable(name, name, None, units, name, aggregation)
+        extended.fields[name] = extended.fields["2t"] / 300
+    with mock.patch.object(Roles, "assign", partial(Roles.assign, diagnostic=["tcc", *described])):
+        model = random_model(extended, "training.timesteps=[6h]")
+    save_checkpoint(path, model, load_checkpoint(run)[1].model_copy(update={"spec": model.spec, "schedule": "6h"}))
+    return export(path, path.with_suffix(".ckpt"))
+
+
+def last_messages(path, hours=12):
+    """In the order of the model's outputs."""
+    found = []
+    for handle in handles(path):
+        eccodes.codes_set(handle, "stepUnits", "h")
+        if eccodes.codes_get_long(handle, "endStep") == hours:
+            keys = ("edition", "centre", "startStep", "paramId")
+            message = {key: eccodes.codes_get_long(handle, key) for key in keys}
+            message |= {key: eccodes.codes_get(handle, key) for key in ("shortName", "units")}
+            message["values"] = eccodes.codes_get_values(handle)
+            if message["edition"] == 2:
+                message["code"] = [eccodes.codes_get(handle, key) for key in WMO_KEYS]
+            found.append(message)
+    return found
+
+
+@pytest.mark.parametrize("edition", [None, 1, 2], ids=["no centre", "ECMWF's GRIB1", "ECMWF's GRIB2"])
+def test_both_grib_paths_give_the_same_codes_units_and_values(run, tmp_path, edition):
+    import xarray
+
+    checkpoint = export_with_diagnostics(ERA5S_OWN, run, tmp_path / "model.safetensors")
+    given = write_input(tmp_path / "plain.grib", random_source(PROGNOSTIC), [42, 48], PROGNOSTIC)
+    given = as_ecmwf(given, tmp_path / "in.grib", edition, turned=()) if edition else given
+    tee = {"tee": [{"grib": str(tmp_path / "out.grib")}, {"netcdf": str(tmp_path / "out.nc")}]}
+    runner(checkpoint, given, None, lead_time=12, output=tee).execute()
+    model = tcw_plugin.load(checkpoint.with_suffix(".safetensors"), "cpu")
+    names = [each.name for each in model.spec.roles.outputs]
+    anemois = dict(zip(names, last_messages(tmp_path / "out.grib"), strict=True))
+    names.remove("e")
+    model.stream(given, "12h", date=DATE).write(tmp_path / "tcw.grib", OutputOptions(variables=names))
+
+    for name, ours in zip(names, last_messages(tmp_path / "tcw.grib"), strict=True):
+        theirs = anemois[name]
+        if edition == 1 and name in ("cp", "ro"):  # GRIB1 has these only in metres
+            ours |= {"units": "m", "values": ours["values"] / 1000}
+        assert (theirs["units"], theirs["startStep"]) == (ours["units"], ours["startStep"]), name
+        assert theirs["edition"] == (1 if edition == 1 and name != "mucape" else 2), name
+        if theirs["edition"] == 2:
+            assert (theirs["code"], theirs["centre"]) == (ours["code"], 98 if edition else 255), name
+        packing = np.ptp(ours["values"][ours["values"] != 1e30]) / 2**14
+        np.testing.assert_allclose(theirs["values"], ours["values"], rtol=1e-6, atol=packing, err_msg=name)
+    assert (anemois["tp"]["units"], anemois["lcc"]["units"]) == ("kg m**-2", "%")
+    assert (anemois["e"]["paramId"], anemois["e"]["units"]) == (182, "m of water equivalent")
+    with xarray.open_dataset(tmp_path / "out.nc", decode_timedelta=False) as netcdf:
+        for name, factor in {"tp": 1000, "lcc": 100, "e": 1}.items():
+            values = factor * netcdf[name].values[-1]
+            np.testing.assert_allclose(anemois[name]["values"], values, rtol=1e-6, atol=np.ptp(values) / 2**14)
+
+
+def test_parallel_writers_label_their_unconverted_values_rightly(exported, source, tmp_path):
+    given = write_input(tmp_path / "in.grib", source)
+    output = {"parallel": {"num_writers": 1, "output": {"grib": {"path": str(tmp_path / "out.grib")}}}}
+    runner(exported, given, None, lead_time=12, output=output).execute()
+    (out,) = tmp_path.glob("out*.grib")
+    key = "tp", 20200103, 0, 0, 12
+    ours = fields(reference(exported, given, tmp_path / "tcw.grib", "12h"))[key]
+    np.testing.assert_allclose(fields(out)[key], ours, rtol=3e-7, atol=np.ptp(ours) / 2**15)
+
+
+def test_a_variable_without_any_grib_code_is_refused_by_name(source, run, tmp_path):
+    checkpoint = export_with_diagnostics({"lcc": ("okta", None)}, run, tmp_path / "model.safetensors")
+    given = write_input(tmp_path / "in.grib", source, [42, 48], PROGNOSTIC)
+    with pytest.raises(TcwError, match=r"no code for lcc \(its code is in %, not okta"):
+        runner(checkpoint, given, tmp_path / "out.grib", lead_time=6).execute()
+    assert not (tmp_path / "out.grib").exists()
 
 
 def test_the_previous_state_is_the_latest_a_trained_step_earlier(exported, source, tmp_path, caplog):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-import eccodes
 from anemoi.inference.outputs.grib import BaseGribOutput
 from anemoi.transform.variables.from_dict import VariableFromDict
 from earthkit.data import from_source
@@ -12,8 +11,13 @@ from earthkit.data import from_source
 from tcw_plugin.anemoi.states import State, points_of, same_points
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import HOUR, format_duration
+from tcw_plugin.grid.grid import Values
 from tcw_plugin.variables.table import Variable, is_known
+from tcw_plugin.writers.grib.codes import era5_param_id, grib1_code, unwritable, wmo_code
 from tcw_plugin.writers.grib.headers import SIMULATED_PROCESS
+from tcw_plugin.writers.grib.keys import variable_keys
+
+Keys = dict[str, Any]  # for ecCodes
 
 _TEMPLATES = "_grib_templates_for_output"  # where a state keeps its GRIB fields, by name
 _ECMWF = 98
@@ -21,10 +25,14 @@ _PLAIN_PACKING = {"packingType": "grid_simple", "decimalScaleFactor": 0, "bitsPe
 
 
 class OutputVariable(VariableFromDict):
-    """Has the keys to set on its template. A short name alone leaves the units open: `tp` is m or kg m-2."""
+    """Has keys that are right for unconverted values. A short name alone leaves the units open: `tp` is m or kg m-2.
+
+    `use_wmo_codes` replaces them, but cannot reach the outputs that Anemoi's `parallel` makes in other processes.
+    """
 
     def __init__(self, variable: Variable, described: dict[str, Any], simulated: bool) -> None:
         super().__init__(variable.name, described)
+        self.variable = variable
         self._keys: dict[str, Any] = {"param": None} if _is_named_by_window(variable) else _era5_keys(variable)
         if simulated:
             self._keys["generatingProcessIdentifier"] = SIMULATED_PROCESS
@@ -32,6 +40,40 @@ class OutputVariable(VariableFromDict):
     @property
     def grib_keys(self) -> dict[str, Any]:
         return {**super().grib_keys, **self._keys}
+
+
+class _WmoCodes:
+    """Anemoi calls this on each message before it encodes it."""
+
+    def __init__(self, centres: dict[str, int]) -> None:
+        self._centres = centres
+        self._templates: dict[str, Any] = {}
+
+    def __call__(self, typed: Any, values: Values, template: Any, keys: Keys) -> tuple[Values, Any, Keys]:
+        if not isinstance(typed, OutputVariable) or keys.get("paramId") != typed.grib_keys.get("paramId"):
+            return values, template, keys  # the config has chosen the parameter
+        field = typed.variable
+        if keys["edition"] == 1 and (grib1 := grib1_code(field)):
+            param_id, factor = grib1
+            if param_id != era5_param_id(field):
+                values, keys = values * factor, _without(keys, "shortName") | {"paramId": param_id}
+            return values, template, keys
+        if unwritable([field]):
+            return values, template, keys  # a centre's own code, as `require_writable` has checked
+        if field.name not in self._templates:
+            self._templates[field.name] = self._relabelled(template, field)
+        keys = _without(keys, "shortName", "paramId", "typeOfLevel", "level") | {"edition": 2}
+        return values * wmo_code(field).factor, self._templates[field.name], keys
+
+    def _relabelled(self, template: Any, field: Variable) -> Any:
+        handle = template.handle.clone()
+        handle.set("edition", 2)
+        if field.name in self._centres and not handle.get_long("localUsePresent"):
+            handle.set("centre", self._centres[field.name])
+        # Anemoi sets the kind of interval with its times.
+        for key, value in _without(variable_keys(field, wmo_code(field)), "typeOfStatisticalProcessing").items():
+            handle.set_long(key, value)
+        return from_source("memory", handle.get_buffer())[0]
 
 
 def require_one_order(state: State) -> None:
@@ -75,6 +117,15 @@ def add_templates(state: State, diagnostics: Iterable[Variable]) -> None:
         templates[variable.name] = from_source("memory", handle.get_buffer())[0]
 
 
+def use_wmo_codes(output: Any, state: State, diagnostics: Iterable[Variable]) -> None:
+    """Have GRIB outputs write the codes and units of `tcw forecast`. Other outputs keep ERA5's units."""
+    # `add_templates` names ECMWF for the sake of its tables. A WMO code can stay with the input's centre.
+    templates = list(state.get(_TEMPLATES, {}).values())
+    centres = {each.name: templates[0].handle.get_long("centre") for each in diagnostics if templates}
+    for grib in _grib_outputs(output):
+        grib.modifiers.append(_WmoCodes(centres))
+
+
 def require_writable(output: Any, state: State, variables: Sequence[Variable], leads: Iterable[timedelta]) -> None:
     """Refuse what a GRIB output would mislabel, or would fail on half way."""
     for grib in _grib_outputs(output):
@@ -90,6 +141,10 @@ def require_writable(output: Any, state: State, variables: Sequence[Variable], l
                 f"Anemoi has no GRIB template for {listing(lacking)}. Give it GRIB input and no `templates`, "
                 "write NetCDF, or use `tcw forecast`."
             )
+        if refused := unwritable(each for each in written if not _has_own_code(templates[each.name], each)):
+            raise TcwError(
+                f"GRIB has no code for {listing(refused)}. Write NetCDF, or list the others under `variables`."
+            )
         for name in _one_per_grid(templates):
             points = templates[name].handle.get_latitudes(), templates[name].handle.get_longitudes()
             # With another number of points, it is meant for a post-processor that cuts or regrids.
@@ -100,15 +155,13 @@ def require_writable(output: Any, state: State, variables: Sequence[Variable], l
                 )
 
 
+def _without(keys: Keys, *names: str) -> Keys:
+    return {key: value for key, value in keys.items() if key not in names}
+
+
 def _era5_keys(variable: Variable) -> dict[str, int]:
-    if not is_known(variable.name):
-        return {}
-    sample = eccodes.codes_grib_new_from_samples("GRIB1")
-    try:
-        eccodes.codes_set(sample, "shortName", variable.param)
-        return {"paramId": eccodes.codes_get_long(sample, "paramId")}
-    finally:
-        eccodes.codes_release(sample)
+    param_id = era5_param_id(variable)
+    return {"paramId": param_id} if param_id else {}
 
 
 def _is_named_by_window(variable: Variable) -> bool:
@@ -120,6 +173,12 @@ def _serves(template: Any, variable: Variable) -> bool:
     if template is None:
         return False
     return not _is_named_by_window(variable) or template.handle.get("shortName").startswith(variable.param)
+
+
+def _has_own_code(template: Any, variable: Variable) -> bool:
+    """Whether ECMWF's tables, or those of the template's centre, have it in these units."""
+    name, units = (template.handle.get(key) for key in ("shortName", "units"))
+    return bool(era5_param_id(variable)) or (name.lower(), units) == (variable.param, variable.units)
 
 
 def _one_per_grid(fields: dict[str, Any]) -> Iterable[str]:

@@ -82,6 +82,7 @@ class TcwRunner(Runner):
             # The Zarr output makes a row for each shortest step in this, and dates unused ones at the start.
             self.lead_time = (len(plan) - 1) * self._spec.timesteps[0]
             grib.require_writable(self.outputs[dataset], state, roles.outputs, plan)
+            grib.use_wmo_codes(self.outputs[dataset], state, roles.diagnostic)
             state[_PREVIOUS] = self._previous(state)
             for lead in sorted(forced_leads(self._spec, plan)):
                 self._forcings(state, state["date"] + lead)
