@@ -66,7 +66,8 @@ def test_the_example_trains_and_forecasts_through_the_command(example, simulated
     assert forecast.returncode == 0, forecast.stderr
 
     model = tcw_plugin.load(tmp_path / "run")
-    assert isinstance(model.network.conditioner, example.Euler) and model.network.conditioner.hours == 6
+    conditioner = model.network.networks[0].conditioner
+    assert isinstance(conditioner, example.Euler) and conditioner.hours == 6
     assert model.metadata.provenance.packages["conditioner"] == "tcw-example"
     with xarray.open_dataset(tmp_path / "forecast.nc") as written:
         msl = written["msl"].squeeze().values

@@ -131,7 +131,8 @@ def test_a_long_job_runs_without_a_compiler(monkeypatch):
 
 def test_kept_graph_filters_follow_the_weights():
     model, source = model_and_source(GRIDS["reduced"])
-    layer, fields = model.embedding.convolution, torch.randn(2, source.grid.size, len(model.normaliser.channels))
+    layer = model.network.embedding.convolution
+    fields = torch.randn(2, source.grid.size, len(model.normaliser.channels))
     for _ in range(2):
         with torch.no_grad():
             layer.phases += 1

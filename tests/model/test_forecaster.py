@@ -8,7 +8,7 @@ from tiny import START, H, random_model, random_source
 from tcw_plugin.data.forcings import daylight
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.model.history import History, seconds
-from tcw_plugin.model.symmetries import Symmetries
+from tcw_plugin.training.symmetries import Symmetries
 
 
 def history_of(source, names=("2t", "msl"), lag=6 * H):
@@ -23,7 +23,7 @@ def test_the_network_answers_to_dt_through_its_conditioner(conditioner, changes)
     model, history = random_model(source, f"model.conditioner={conditioner}"), history_of(source)
     # One set of features for both steps, so that neither the sun nor the scale can tell them apart.
     features = model.normaliser.features(history, seconds([6 * H]), None)
-    short, long = (model.head(*model.encode(features, history, seconds([dt]), None)) for dt in (6 * H, 24 * H))
+    short, long = (model.network(features, history, seconds([dt]), None) for dt in (6 * H, 24 * H))
     assert ((short - long).abs().max() > 1e-3) == changes
 
 
@@ -39,7 +39,7 @@ def test_the_previous_state_counts_unless_there_is_none():
 def test_bounds_keep_humidity_and_rain_from_going_negative():
     source = random_source(("q_850", "t_850", "tp"))
     model = random_model(source)
-    torch.nn.init.constant_(model.head.linear.bias, -100)
+    torch.nn.init.constant_(model.network.head.linear.bias, -100)
     q, t, tp = model(history_of(source, ("q_850", "t_850")), seconds([6 * H]))[0]
     assert (q == 0).all() and (tp == 0).all() and (t < 0).all()
 
@@ -55,7 +55,7 @@ def test_an_untrained_anomaly_model_follows_the_daily_cycle():
     source = random_source()
     source.fields["2t"][:] = np.resize([270.0, 280, 290, 275], 60)[:, None]
     model = random_model(source, "model.anomalies=[2t]")
-    torch.nn.init.zeros_(model.head.linear.weight), torch.nn.init.zeros_(model.head.linear.bias)
+    torch.nn.init.zeros_(model.network.head.linear.weight), torch.nn.init.zeros_(model.network.head.linear.bias)
     assert model(history_of(source), seconds([12 * H]))[0, 0].tolist() == pytest.approx([290] * source.grid.size)
 
 

@@ -43,8 +43,8 @@ def test_a_checkpoint_carries_the_whitening_of_its_training_data(tmp_path):
     source.fields["msl"] = 1e5 + 1e3 * smooth.reshape(len(smooth), -1)
     model = tcw_plugin.load(train_on(source, tmp_path, "model.embedding.whiten=true", config=CONFIG)).network
     history = InitialConditions(model, source, {START + 6 * H * index: 6 * H for index in range(1, 40)}).history()
-    patches = model.embedding.patches.cut(model.normaliser.features(history, seconds([6 * H] * 39), None))
+    patches = model.network.embedding.patches.cut(model.normaliser.features(history, seconds([6 * H] * 39), None))
     state = patches.unflatten(-1, (4, -1))[..., 0].flatten(0, 1)
-    whitened = state @ model.embedding.whitened.whitening.unflatten(0, (4, -1))[:, 0]
+    whitened = state @ model.network.embedding.whitened.whitening.unflatten(0, (4, -1))[:, 0]
     assert np.linalg.cond(state.T.cov()) > 1000
     assert np.linalg.cond(whitened.T.cov()) < 3

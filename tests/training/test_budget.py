@@ -7,20 +7,20 @@ import pytest
 from tiny import random_source
 from training.jobs import metrics, train_on
 
-from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.network import Network
 
 
 @pytest.fixture
 def clock(monkeypatch):
     """A step of a forecast takes 0.05 s, and a sample of training three times that."""
-    clock, forward = SimpleNamespace(now=0.0), Forecaster.forward
+    clock, forward = SimpleNamespace(now=0.0), Network.forward
     clock.monotonic = lambda: clock.now
 
     def ticking(self, history, *rest):
         clock.now += len(history.state) * (0.15 if self.training else 0.05)
         return forward(self, history, *rest)
 
-    monkeypatch.setattr(Forecaster, "forward", ticking)
+    monkeypatch.setattr(Network, "forward", ticking)
     for module in ("budget", "loop", "validation"):
         monkeypatch.setattr(f"tcw_plugin.training.{module}.time", clock)
     return clock

@@ -11,7 +11,7 @@ from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
 from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.model.backbones.block import Block
-from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.model.network import Network
 from tcw_plugin.model.registry import KINDS, registered
 from tcw_plugin.training.batches import gpu_readers, read_batch
 from tcw_plugin.training.dataset import Dataset
@@ -79,13 +79,13 @@ def test_recomputation_runs_each_block_again_with_the_same_dropout(tmp_path, mon
 
 
 def test_the_lags_of_the_config_reach_the_network(tmp_path, monkeypatch):
-    lags, forward = [], Forecaster.forward
+    lags, forward = [], Network.forward
 
-    def recording(self, history, *rest):
+    def recording(self, features, history, *rest):
         lags.extend(history.lag.tolist() * self.training)
-        return forward(self, history, *rest)
+        return forward(self, features, history, *rest)
 
-    monkeypatch.setattr(Forecaster, "forward", recording)
+    monkeypatch.setattr(Network, "forward", recording)
     train_on(random_source(), tmp_path, "training.lags.none=1e8")
     assert lags[-24:] == [0] * 24  # all of the six batches
 
@@ -94,7 +94,7 @@ def test_training_in_bf16_stays_near_float32(tmp_path):
     source, settings = random_source(), ["training.recompute=true", "training.validations=1"]
     exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
     runs = exact, train_on(source, tmp_path / "bf16", *settings, "training.precision=bf16", config=STAGED)
-    ours, theirs = (tcw_plugin.load(run).network.head.linear.weight.detach() for run in runs)
+    ours, theirs = (tcw_plugin.load(run).network.networks[0].head.linear.weight.detach() for run in runs)
     assert 0 < (ours - theirs).norm() < 0.2 * ours.norm()  # which starts at zero
 
 

@@ -65,8 +65,8 @@ def test_with_more_variables_steps_and_noise_it_starts_by_forecasting_as_the_par
 def test_a_swapped_variable_does_not_take_the_weights_of_the_one_it_replaces():
     old = random_model(random_source(("2t", "msl")))
     model, account = tuned(old, random_source(("msl", "sp")))
-    assert torch.equal(model.head.linear.weight[0::2], old.head.linear.weight[1::2])
-    assert not model.head.linear.weight[1::2].any()
+    assert torch.equal(model.network.head.linear.weight[0::2], old.network.head.linear.weight[1::2])
+    assert not model.network.head.linear.weight[1::2].any()
     assert "Dropped outputs: 2t:increment." in account
 
 
@@ -78,9 +78,9 @@ def test_at_twice_the_resolution_and_patch_size_each_layer_does_what_it_did():
     def doubled(patch):
         return patch.unflatten(-1, (2, 2, -1)).repeat_interleave(2, -2).repeat_interleave(2, -3).flatten(-3)
 
-    patch, token = torch.randn(old.embedding.linear.in_features), torch.randn(16)
-    torch.testing.assert_close(model.embedding.linear(doubled(patch)), old.embedding.linear(patch))
-    torch.testing.assert_close(model.head.linear(token), doubled(old.head.linear(token)))
+    patch, token = torch.randn(old.network.embedding.linear.in_features), torch.randn(16)
+    torch.testing.assert_close(model.network.embedding.linear(doubled(patch)), old.network.embedding.linear(patch))
+    torch.testing.assert_close(model.network.head.linear(token), doubled(old.network.head.linear(token)))
     assert "head.linear.weight: kept, resampled to the new patch size\n" in account
     assert "embedding.positions: regridded\n" in account
 

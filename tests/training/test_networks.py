@@ -11,6 +11,7 @@ from tcw_plugin.config.reading import read_config
 from tcw_plugin.model.checkpoint import load_checkpoint
 from tcw_plugin.model.history import History, seconds
 from tcw_plugin.model.network import Network
+from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.optimiser import make_optimisers
 
 THREE = "model.networks=3"
@@ -23,13 +24,13 @@ def step(model, source, samples):
         for lag in (0 * H, 6 * H)
     )
     dt = seconds([6 * H] * samples)
-    return model(History(state, previous, dt, seconds(times)), dt)
+    return model(History(state, previous, dt, seconds(times)), dt, None, None)
 
 
 def taken_apart(model, source):
     singles = [random_model(source) for _ in model.networks]
     for single, network in zip(singles, model.networks, strict=True):
-        assert not single.load_state_dict(network.state_dict(), strict=False).missing_keys
+        single.network.load_state_dict(network.state_dict())
     return singles
 
 
@@ -39,18 +40,19 @@ def test_a_forecast_is_the_mean_of_the_networks_and_training_takes_them_in_turn(
     apart = torch.stack([step(single, source, 6) for single in taken_apart(model, source)])
     assert apart.std(0).mean() > 0.01
     torch.testing.assert_close(step(model, source, 6), apart.mean(0))
-    torch.testing.assert_close(step(model.train(), source, 6), apart[[0, 1, 2, 0, 1, 2], range(6)])
+    objective = Objective(model, read_config(CONFIG).training)
+    torch.testing.assert_close(step(objective._step, source, 6), apart[[0, 1, 2, 0, 1, 2], range(6)])
 
 
 def test_each_network_learns_from_a_whole_batch_of_its_own(tmp_path, monkeypatch):
-    batches, predict = [], Network.predict
+    batches, predict = [], Network.forward
 
     def recording(self, features, history, *rest):
         if self.training:
             batches.append(set(history.time.tolist()))
         return predict(self, features, history, *rest)
 
-    monkeypatch.setattr(Network, "predict", recording)
+    monkeypatch.setattr(Network, "forward", recording)
     run = train_on(random_source(), tmp_path, THREE, "model.embedding.whiten=true", "training.validations=1")
     assert [len(batch) for batch in batches[-3:]] == [CONFIG["training"]["batch_size"]] * 3
     assert len(set.union(*batches[-3:])) == 3 * CONFIG["training"]["batch_size"]

@@ -18,7 +18,7 @@ def compiled_if_worthwhile(model: Forecaster, plan: Plan, forecasts: int) -> Abs
     """For `forecasts` runs of the plan, counting each member of each start."""
     steps = forecasts * count_steps(plan)
     weights = sum(weight.numel() for block in _blocks(model) for weight in block.parameters())
-    flops = 2 * weights * model.embedding.tokens.grid.size * steps
+    flops = 2 * weights * model.tokens.grid.size * steps
     return compiled(model) if flops >= _WORTHWHILE_FLOPS[model.device.type] else nullcontext()
 
 

@@ -97,7 +97,7 @@ class Rollout:
 
 def batch_size(model: Forecaster) -> int:
     """How many states the network takes at a time."""
-    tokens, device = model.embedding.tokens, model.device
+    tokens, device = model.tokens, model.device
     inputs = len(model.normaliser.channels) * model.spec.grid.size
     features = _BATCH_FEATURES[device.type]
     if device.type == "cuda":

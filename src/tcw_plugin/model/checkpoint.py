@@ -1,9 +1,11 @@
 """The checkpoint: everything that a forecast needs besides an initial state."""
 
 import json
+import re
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict, Field
 
@@ -17,6 +19,8 @@ from tcw_plugin.model.registry import package_of, registered
 from tcw_plugin.model.spec import ModelSpec
 
 CHECKPOINT_NAME = "model.safetensors"
+
+T = TypeVar("T")
 
 
 class Provenance(Options):
@@ -54,8 +58,18 @@ class CheckpointMetadata(Options):
     validation: dict[str, float] = {}  # noqa: RUF012 (pydantic copies it)
 
 
+def by_stored_name(named: Mapping[str, T]) -> dict[str, T]:
+    """From a Forecaster's names to those in files: the first network's have no prefix, the second's `others.0.`."""
+
+    def prefix(match: re.Match[str]) -> str:
+        number = int(match[1] or 0)
+        return f"others.{number - 1}." if number else ""
+
+    return {re.sub(r"^network\.(?:(\d+)\.)?", prefix, name): value for name, value in named.items()}
+
+
 def save_checkpoint(path: Path, model: Forecaster, metadata: CheckpointMetadata) -> None:
-    groups = {"weights": model.state_dict(), "statistics": model.statistics.stored}
+    groups = {"weights": by_stored_name(model.state_dict()), "statistics": model.statistics.stored}
     write_archive(path, "checkpoint", metadata.model_dump_json(), groups)
 
 
@@ -71,7 +85,8 @@ def load_checkpoint(run: Path) -> tuple[Forecaster, CheckpointMetadata]:
         _require_plugins(json.loads(archive.header), path)
         metadata = CheckpointMetadata.model_validate_json(archive.header)
         model = Forecaster(metadata.spec, Statistics.from_stored(archive.group("statistics")))
-        model.load_state_dict(archive.group("weights"))
+        own_names = by_stored_name({name: name for name in model.state_dict()})
+        model.load_state_dict({own_names.get(name, name): x for name, x in archive.group("weights").items()})
     return model.eval(), metadata
 
 

@@ -1,5 +1,6 @@
 """One component of each kind, joined: from normalised features to normalised outputs."""
 
+from functools import reduce
 from typing import cast
 
 import torch
@@ -35,7 +36,7 @@ class Network(nn.Module):
         self.backbone: Backbone = backbone.component(backbone.options, tokens, self.conditioner)
         self.head: Head = head.component(head.options, tokens, grid, len(spec.roles.outputs), self.conditioner)
 
-    def predict(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
         with self.autocast():
             tokens, context = self.encode(features, history, dt, noise)
             predicted = self.head(tokens, context).float()
@@ -53,3 +54,10 @@ class Network(nn.Module):
         """bf16 is for the network alone, since it could not tell 101300 Pa from 101500."""
         device = next(self.parameters()).device
         return torch.autocast(device.type, torch.bfloat16, enabled=choose_precision(device, self.precision) == "bf16")
+
+
+class MeanOfNetworks(nn.ModuleList):
+    """Stands in for one network. The mean cancels what each has learned by chance."""
+
+    def forward(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
+        return reduce(torch.add, (network(features, history, dt, noise) for network in self)) / len(self)

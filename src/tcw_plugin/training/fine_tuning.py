@@ -14,7 +14,7 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.statistics import Statistics
 from tcw_plugin.grid.regrid import covers, regridder
-from tcw_plugin.model.checkpoint import CheckpointMetadata, load_checkpoint
+from tcw_plugin.model.checkpoint import CheckpointMetadata, by_stored_name, load_checkpoint
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.spec import ModelSpec
 
@@ -70,11 +70,13 @@ class Parent:
                 "start from nothing, and spoil the mean. Lower model.networks."
             )
         old, new = _weights(self.model), _weights(model)
-        axes = {
-            f"{prefix}.{name}": axis
-            for prefix, module in model.named_modules()
-            for name, axis in getattr(module, "channel_axes", {}).items()
-        }
+        axes = by_stored_name(
+            {
+                f"{prefix}.{name}": axis
+                for prefix, module in model.named_modules()
+                for name, axis in getattr(module, "channel_axes", {}).items()
+            }
+        )
         fates = {name: self._pass(name, old.get(name), weight, axes.get(name), model) for name, weight in new.items()}
         if not any(fate != "new" for name, fate in fates.items() if name.startswith("backbone.")):
             raise TcwError(
@@ -103,7 +105,7 @@ class Parent:
         own_name = re.sub(r"^others\.\d+\.", "", name)  # within its network
         if axis is not None:
             return _pass_channels(old, new, axis, *self._channels(model, own_name.startswith("embedding.")))
-        places = self.model.embedding.tokens.grid, model.embedding.tokens.grid
+        places = self.model.tokens.grid, model.tokens.grid
         if own_name == "embedding.positions" and places[0] != places[1]:
             if old.shape[1] != new.shape[1] or not covers(*places):
                 return "new"
@@ -148,7 +150,7 @@ def _resampled(patch: Tensor, size: int) -> Tensor:
 
 def _weights(model: Forecaster) -> dict[str, Tensor]:
     """By names that do not depend on whether the conditioner is wrapped to take noise."""
-    return {name.replace(".inner.", "."): tensor for name, tensor in model.state_dict().items()}
+    return {name.replace(".inner.", "."): tensor for name, tensor in by_stored_name(model.state_dict()).items()}
 
 
 def _outputs(spec: ModelSpec) -> list[str]:

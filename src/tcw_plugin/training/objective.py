@@ -1,16 +1,19 @@
 """What training minimises: the losses along a rollout of one or more members."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from tcw_plugin.data.roles import names
 from tcw_plugin.model.contracts import GenerativeHead
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.model.history import History
 from tcw_plugin.training.batches import Batch
 from tcw_plugin.training.losses import LOSSES, Outcome, variable_weights
 from tcw_plugin.training.options import TrainingOptions
+from tcw_plugin.training.symmetries import Symmetries
 
 
 class Objective(nn.Module):
@@ -21,11 +24,13 @@ class Objective(nn.Module):
 
     def __init__(self, model: Forecaster, options: TrainingOptions) -> None:
         super().__init__()
-        self.model = model
+        self.model, spec = model, model.spec
+        channels = model.normaliser.channels, names(spec.roles.outputs)
+        self.symmetries = Symmetries(spec.grid, *channels) if spec.options.symmetries else None
         used = {"crps", *options.loss, *(name for stage in options.stages for name in stage.loss or ())}
-        self.losses = nn.ModuleDict({name: LOSSES[name](model.spec) for name in sorted(used)})
-        self.register_buffer("area", torch.tensor(model.spec.grid.area_weights).float(), persistent=False)
-        self.register_buffer("weights", variable_weights(model.spec, options.variable_weights), persistent=False)
+        self.losses = nn.ModuleDict({name: LOSSES[name](spec) for name in sorted(used)})
+        self.register_buffer("area", torch.tensor(spec.grid.area_weights).float(), persistent=False)
+        self.register_buffer("weights", variable_weights(spec, options.variable_weights), persistent=False)
 
     def forward(self, batch: Batch, losses: Mapping[str, float], noise: Tensor | None) -> Tensor:
         """The (sample, variable) loss. `noise` is (sample, member, step, size)."""
@@ -34,7 +39,7 @@ class Objective(nn.Module):
         def per_member(tensor: Tensor) -> Tensor:
             return tensor if members == 1 else tensor.repeat_interleave(members, dim=0)
 
-        normaliser = self.model.normaliser
+        normaliser, head = self.model.normaliser, self.model.networks[0].head
         history = batch.history.map(per_member)
         absent = normaliser.absent(batch.history.state)
         start = nn.functional.pad(batch.history.state, (0, 0, 0, absent.shape[1] - normaliser.prognostic))
@@ -42,12 +47,12 @@ class Objective(nn.Module):
         for step, (dt, target) in enumerate(zip(batch.dts.T.contiguous(), batch.targets.unbind(1), strict=True)):
             unknown = absent | target.isnan()
             forcing = per_member(batch.forcings[:, step])
-            if isinstance(self.model.head, GenerativeHead):
-                outputs, own_loss = self._generate(self.model.head, history, dt, forcing, target, unknown)
+            if isinstance(head, GenerativeHead):
+                outputs, own_loss = self._generate(head, history, dt, forcing, target, unknown)
                 terms.append(own_loss)
             else:
                 vectors = None if noise is None else noise[:, :, step].flatten(0, 1)
-                outputs = self.model(history, per_member(dt), forcing, vectors)
+                outputs = self._step(history, per_member(dt), forcing, vectors)
             history = history.advanced(outputs, per_member(dt))
             # Errors add up like a random walk; this keeps later steps from drowning the first.
             scale = normaliser.output_scale(dt) * (step + 1) ** 0.5
@@ -56,17 +61,35 @@ class Objective(nn.Module):
             terms += [weight * self.losses[name](outcome) for name, weight in losses.items()]
         return torch.stack(terms).sum(0) * self.weights / batch.dts.shape[1]
 
+    def _step(self, history: History, dt: Tensor, forcing: Tensor, noise: Tensor | None) -> Tensor:
+        """The forecaster's step, but with the globe moved at random, and with one network for each sample."""
+        features = self.model.normaliser.features(history, dt, forcing)
+        predict = partial(self._in_turn, history=history, dt=dt, noise=noise)
+        predicted = self.symmetries(predict, features) if self.symmetries else predict(features)
+        return self.model.normaliser.outputs(history, dt, predicted)
+
+    def _in_turn(self, features: Tensor, history: History, dt: Tensor, noise: Tensor | None) -> Tensor:
+        """Each network learns from its own samples. Trained as one, they would learn the same chance patterns."""
+        networks = self.model.networks
+        if len(networks) == 1:
+            return networks[0](features, history, dt, noise)
+        predicted = []
+        for first, network in enumerate(networks):
+            own = slice(first, None, len(networks))
+            predicted.append(network(features[own], history[own], dt[own], None))
+        return torch.stack(predicted, dim=1).flatten(0, 1)
+
     def _generate(
         self, head: GenerativeHead, history: History, dt: Tensor, forcing: Tensor, target: Tensor, unknown: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The mean forecast, and the head's own loss on the truth's departure from it."""
-        model = self.model
-        features = model.normaliser.features(history, dt, forcing)
-        with model.autocast():
-            tokens, context = model.encode(features, history, dt, None)
+        normaliser, (network,) = self.model.normaliser, self.model.networks
+        features = normaliser.features(history, dt, forcing)
+        with network.autocast():
+            tokens, context = network.encode(features, history, dt, None)
             mean = head(tokens, context)
-        outputs = model.normaliser.outputs(history, dt, mean.float())
-        departure = ((target - outputs.detach()) / model.normaliser.output_scale(dt)).masked_fill(unknown, 0)
-        with model.autocast():
+        outputs = normaliser.outputs(history, dt, mean.float())
+        departure = ((target - outputs.detach()) / normaliser.output_scale(dt)).masked_fill(unknown, 0)
+        with network.autocast():
             loss = head.loss(tokens, context, departure)
         return outputs, loss.masked_fill(unknown, 0) @ self.area

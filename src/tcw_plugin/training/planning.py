@@ -59,7 +59,7 @@ def plan_training(
 def _speed_settings(model: Forecaster, options: TrainingOptions, device: torch.device) -> dict[str, Any]:
     precision, compiles = options.precision, options.compile
     if precision is None and device.type == "cpu":
-        precision = "bf16" if has_bf16(device) and model.embedding.tokens.width >= _NARROWEST_FOR_BF16 else "float32"
+        precision = "bf16" if has_bf16(device) and model.tokens.width >= _NARROWEST_FOR_BF16 else "float32"
     if compiles is None:
         # A budget in steps promises the same bits each time, which a CPU's compiled code does not always give.
         is_long = options.max_steps is None and (options.max_time or ZERO) >= _SHORTEST_TO_COMPILE

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from tcw_plugin.base import ranks
 from tcw_plugin.model.archive import Archive, write_archive
+from tcw_plugin.model.checkpoint import by_stored_name
 from tcw_plugin.model.forecaster import Forecaster
 from tcw_plugin.training.metrics import Metrics
 from tcw_plugin.training.optimiser import make_optimisers
@@ -24,7 +25,7 @@ from tcw_plugin.training.shards import split_like, whole
 
 @dataclass
 class Best:
-    """The validation that the checkpoint comes from. The names are those of its card."""
+    """The validation that the checkpoint comes from. The names are those of its metadata."""
 
     updates: int
     stochastic: bool
@@ -83,7 +84,7 @@ class TrainingState:
         return model
 
     def save(self, path: Path) -> None:
-        groups = {"weights": _collected(self.model.state_dict()), "averaged": _collected(self._average)}
+        groups = {group: _collected(tensors) for group, tensors in self._weights().items()}
         for number, optimiser in enumerate(self.optimisers):
             states = optimiser.state_dict()["state"].items()
             groups[f"optimiser{number}"] = _collected({f"{i}/{key}": x for i, own in states for key, x in own.items()})
@@ -93,7 +94,7 @@ class TrainingState:
     def restore(self, path: Path) -> None:
         archive = Archive(path, "resume-state")
         with archive.checked():
-            for group, tensors in (("weights", self.model.state_dict()), ("averaged", self._average)):
+            for group, tensors in self._weights().items():
                 stored = archive.group(group)
                 for name, tensor in tensors.items():
                     tensor.copy_(split_like(tensor, stored[name]))
@@ -101,6 +102,9 @@ class TrainingState:
                 _restore_optimiser(optimiser, archive.group(f"optimiser{number}"))
             for name, part in json.loads(archive.header).items():
                 setattr(self, name, part and _IN_HEADER[name](**part))
+
+    def _weights(self) -> dict[str, dict[str, Tensor]]:
+        return {"weights": by_stored_name(self.model.state_dict()), "averaged": by_stored_name(self._average)}
 
 
 _IN_HEADER: dict[str, type] = {"counters": Counters, "metrics": Metrics, "best": Best}

@@ -17,7 +17,7 @@ def calibrate(model: Forecaster, dataset: Dataset) -> None:
     """Every rank draws the same samples, from the training period."""
 
     def inputs() -> Iterator[Tensor]:
-        count = min(max(_TOKENS // model.embedding.tokens.grid.size, _FEWEST_SAMPLES), _MOST_SAMPLES)
+        count = min(max(_TOKENS // model.tokens.grid.size, _FEWEST_SAMPLES), _MOST_SAMPLES)
         for sample in Sampler(dataset.training, dict.fromkeys(model.spec.timesteps, 1), 0).batch(0, count):
             batch = read_batch(dataset, [sample])
             # Training says where an infinite value lies, when it meets one.

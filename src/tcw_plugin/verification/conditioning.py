@@ -33,7 +33,8 @@ def check_conditioning(model: Forecaster, initial: InitialConditions) -> dict[st
     dts = seconds(steps).to(model.device).split(1)
     features = model.normaliser.features(history, dts[0], initial.forcing([StepPath().then(steps[0])]))
     area = torch.tensor(model.spec.grid.area_weights, device=model.device).sqrt()
-    contexts = [model.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time)) for dt in dts]
+    first = model.networks[0]
+    contexts = [first.conditioner(Conditions(dt / 3600, history.lag / 3600, history.time)) for dt in dts]
     modulation: dict[str, list[float]] = {}
 
     def output(dt: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ def check_conditioning(model: Forecaster, initial: InitialConditions) -> dict[st
             for other, other_gate in others
         ]
 
-    layers = {layer: name for layer, name in _modulators(model) if not name.startswith("others.")}
+    layers = dict(_modulators(first))
     with ExitStack() as hooks:
         for modulator in layers:
             hooks.enter_context(modulator.register_forward_pre_hook(probe))
