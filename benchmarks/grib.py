@@ -52,7 +52,7 @@ def plain_writes(path: Path, message: bytes) -> None:
 
 
 def main(folder: Path) -> None:
-    keep_freed_memory()  # as loading a model does
+    keep_freed_memory()  # as the command does
     values = 280 + 10 * np.random.default_rng(0).standard_normal((1, len(NAMES), OUTLINE.grid.size), "f4")
     with_tcw(folder / "templates.grib", values)
     templates = list(earthkit.data.from_source("file", folder / "templates.grib").to_fieldlist()[: len(NAMES)])

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 
 import pytest
@@ -51,10 +52,10 @@ def test_without_a_compiler_it_trains_uncompiled_and_says_so_once(tmp_path, monk
 
 def test_several_devices_are_refused_at_a_prompt_which_cannot_be_started_again(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.ps1", ">>> ", raising=False)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")  # so that it is restored
     with pytest.raises(TcwError, match="notebook or a prompt"):
         train_on(random_source(), tmp_path / "run", "training.devices=2")
     assert not (tmp_path / "run").exists()
+    assert "LOCAL_WORLD_SIZE" not in os.environ
 
 
 def test_one_process_is_refused_after_several_were_started(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from tcw_plugin.base import wording
+from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.stopping import SCHEDULER_SIGNALS
 from tcw_plugin.cli.bench import bench
@@ -61,11 +62,12 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     wording.on_command_line = True
+    keep_freed_memory()
     log = logging.getLogger("tcw")
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
     log.propagate = False
-    # As an exception, so that drafts are removed on the way out.
+    # As an exception, so that temporary files are removed on the way out.
     for number in SCHEDULER_SIGNALS:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:

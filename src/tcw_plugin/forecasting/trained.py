@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 
-from tcw_plugin.base.allocator import keep_freed_memory
 from tcw_plugin.base.devices import Precision, out_of_memory_advice
 from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
 from tcw_plugin.base.options import positive_duration
@@ -47,7 +46,6 @@ def _reading_input() -> Iterator[None]:
 
 class TrainedModel:
     def __init__(self, run: Path, device: torch.device, precision: Precision) -> None:
-        keep_freed_memory()
         self.path = checkpoint_path(run)
         with out_of_memory_advice("The model's weights do not fit. Choose another --device, such as cpu."):
             network, self.metadata = load_checkpoint(run)

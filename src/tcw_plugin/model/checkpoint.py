@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from pydantic import ConfigDict, Field
 
 from tcw_plugin.base.errors import TcwError
@@ -84,7 +85,8 @@ def load_checkpoint(run: Path) -> tuple[Forecaster, CheckpointMetadata]:
     with archive.checked():
         _require_plugins(json.loads(archive.header), path)
         metadata = CheckpointMetadata.model_validate_json(archive.header)
-        model = Forecaster(metadata.spec, Statistics.from_stored(archive.group("statistics")))
+        with torch.random.fork_rng(devices=[]):  # the initial weights must not use up the caller's random numbers
+            model = Forecaster(metadata.spec, Statistics.from_stored(archive.group("statistics")))
         own_names = by_stored_name({name: name for name in model.state_dict()})
         model.load_state_dict({own_names.get(name, name): x for name, x in archive.group("weights").items()})
     return model.eval(), metadata

@@ -23,12 +23,24 @@ from tcw_plugin.base.machine import cores
 from tcw_plugin.base.progress import log
 from tcw_plugin.model.compiler import Compiler
 from tcw_plugin.model.forecaster import Forecaster
+from tcw_plugin.training.host import settings_restored
 from tcw_plugin.training.objective import Objective
 from tcw_plugin.training.options import TrainingOptions
 
 
 @contextmanager
 def running_fabric(options: TrainingOptions, device: str | torch.device | None = None) -> Iterator[Fabric]:
+    """The devices and processes to train on. The caller's own settings are back afterwards."""
+    with settings_restored():
+        fabric = _launched(options, device)
+        keep_freed_memory()
+        torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch does not see a container's limit
+        gpus = [fabric.device] if fabric.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), ranks.joined():
+            yield fabric
+
+
+def _launched(options: TrainingOptions, device: str | torch.device | None) -> Fabric:
     """Join the processes that torchrun or srun started, or else start `options.devices` of them."""
     cluster = ranks.launcher()
     devices = int(os.environ["LOCAL_WORLD_SIZE"]) if cluster else options.devices
@@ -51,10 +63,7 @@ def running_fabric(options: TrainingOptions, device: str | torch.device | None =
     if processes > 1 and not cluster and hasattr(sys, "ps1"):
         raise TcwError("Several devices cannot be started from a notebook or a prompt. Use `tcw train`, or a script.")
     fabric.launch()
-    keep_freed_memory()
-    torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch does not see a container's limit
-    with ranks.joined():
-        yield fabric
+    return fabric
 
 
 def own_parts(samples: int, accumulate: int) -> list[slice]:
