@@ -17,7 +17,6 @@ from tcw_plugin.readers.scan import scan
 from tcw_plugin.readers.series import Series
 
 PYTHON = os.environ.get("TCW_ANEMOI_DATASETS_PYTHON", "")
-needs_anemoi = pytest.mark.skipif(not PYTHON, reason="TCW_ANEMOI_DATASETS_PYTHON is not set")
 
 OPEN = """
 import json, sys
@@ -33,7 +32,13 @@ print(json.dumps({
 """
 
 
-@needs_anemoi
+@pytest.fixture
+def anemoi_datasets():
+    if not PYTHON:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("TCW_ANEMOI_DATASETS_PYTHON is not set")
+
+
+@pytest.mark.usefixtures("anemoi_datasets")
 def test_anemoi_opens_what_prepare_writes(tmp_path):
     times = hours(0, 6, 18)
     data = dataset("t2m", [280, 281, 285], times).merge(dataset("tp_6h", [1, 2, 3], times, "m"))
@@ -47,7 +52,7 @@ def test_anemoi_opens_what_prepare_writes(tmp_path):
     }
 
 
-@needs_anemoi
+@pytest.mark.usefixtures("anemoi_datasets")
 def test_reads_what_anemoi_creates(tmp_path):
     messages = []
     for hour, time in zip((0, 6, 18), hours(0, 6, 18), strict=True):

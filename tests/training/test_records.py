@@ -1,5 +1,7 @@
 import math
+import os
 import signal
+from importlib import import_module
 
 import pytest
 import yaml
@@ -58,6 +60,11 @@ def test_a_tracker_that_fails_does_not_end_the_run(tmp_path, monkeypatch, caplog
     assert "Could not send the metrics to mlflow" in caplog.text
 
 
+def installed(module):
+    """Without it, a test skips, but not in CI."""
+    return import_module(module) if os.environ.get("CI") == "true" else pytest.importorskip(module)
+
+
 def tracked(tracker, tmp_path, monkeypatch):
     """A run that was stopped just before a validation, and resumed; and its metrics by name."""
     monkeypatch.chdir(tmp_path)
@@ -72,7 +79,7 @@ def tracked(tracker, tmp_path, monkeypatch):
 
 
 def test_tensorboard_shows_each_step_once(tmp_path, monkeypatch):
-    reading = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    reading = installed("tensorboard.backend.event_processing.event_accumulator")
     run, expected = tracked("tensorboard", tmp_path, monkeypatch)
     events = reading.EventAccumulator(str(run / "tensorboard")).Reload()
     assert {key: [(each.step, each.value) for each in events.Scalars(key)] for key in expected} == expected
@@ -81,7 +88,7 @@ def test_tensorboard_shows_each_step_once(tmp_path, monkeypatch):
 def test_mlflow_holds_one_run_in_the_run_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    mlflow = pytest.importorskip("mlflow")
+    mlflow = installed("mlflow")
     run, expected = tracked("mlflow", tmp_path, monkeypatch)
     client = mlflow.MlflowClient(f"sqlite:///{run / 'mlflow.db'}")
     (only,) = client.search_runs([client.get_experiment_by_name("tcw").experiment_id])
