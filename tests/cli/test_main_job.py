@@ -113,9 +113,13 @@ def test_a_forecast_goes_on_from_its_own_output(model, simulated, tmp_path, suff
 
 
 def test_finer_input_starts_a_coarser_model(model, analysis):
-    finer = analysis.isel(time=[-2, -1]).interp(latitude=np.arange(-90, 91, 5), longitude=np.arange(0, 346, 5))
-    finer = finer.reindex(longitude=np.arange(0, 360, 5), method="nearest")
-    assert model.forecast(finer, "6h").msl.values == pytest.approx(model.forecast(analysis, "6h").msl.values, abs=600)
+    # Each cell is cut into nine that keep its mean, so that regridding gives the coarse state back.
+    latitudes, longitudes = np.arange(-90, 91, 5), np.arange(-5, 351, 5)
+    finer = analysis.isel(time=[-2, -1]).reindex(latitude=latitudes, longitude=longitudes, method="nearest")
+    finer["msl"] = finer.msl + xarray.DataArray(np.resize([-100, 200, -100], len(longitudes)), dims="longitude")
+    expected = model.forecast(analysis, "6h").msl.values
+    assert model.forecast(finer, "6h").msl.values == pytest.approx(expected, abs=0.1)
+    assert abs(model.forecast(analysis.isel(time=[-3, -2]), "6h").msl.values - expected).max() > 100
 
 
 @pytest.mark.parametrize(
