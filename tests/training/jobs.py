@@ -163,7 +163,7 @@ def tell_starts():
 
     def telling(self, *arguments):
         begin(self, *arguments)
-        print(*(f"launched {start:%Y-%m-%dT%H} x{self.members}" for start in self.starts), sep="\n", flush=True)
+        print(*(f"began {start:%Y-%m-%dT%H} x{self.members}" for start in self.starts), sep="\n", flush=True)
 
     InitialConditions.__init__ = telling
 

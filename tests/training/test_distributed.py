@@ -5,6 +5,8 @@ import pytest
 import xarray
 from training.jobs import job, succeed, tell_starts
 
+from tcw_plugin.forecasting import rollout
+
 DATES = [word for day in (17, 18, 19) for word in ("--date", f"2020-01-{day}T06")]
 
 
@@ -15,15 +17,25 @@ def leaves(tree):
 
 
 def begun(messages):
-    return [line.removeprefix("launched ") for line in messages.splitlines() if line.startswith("launched")]
+    return [line.removeprefix("began ") for line in messages.splitlines() if line.startswith("began")]
+
+
+def one_state_at_a_time():
+    """A float32 matrix product rounds differently with its number of rows, and ranks have smaller batches.
+
+    That moves a bias of 0.02 Pa by 1e-4 of itself. With equal batches, only the order of float64 sums differs.
+    """
+    rollout.batch_size = lambda model: 1
+    tell_starts()
 
 
 def test_ranks_share_out_the_starts_of_an_evaluation(run, simulated, tmp_path):
     command = "evaluate", run, simulated, "--leads", "6h,24h", "--members", 2, "--out"
-    succeed(*command, tmp_path / "one")
-    first, second = succeed(*command, tmp_path / "two", tasks=2, trouble={1: tell_starts})
+    alike = dict.fromkeys(range(2), one_state_at_a_time)
+    succeed(*command, tmp_path / "one", trouble=alike)
+    first, second = succeed(*command, tmp_path / "two", tasks=2, trouble=alike)
     one, two = (json.loads((tmp_path / name / "scores.json").read_text()) for name in ("one", "two"))
-    assert leaves(two) == [pytest.approx(x, rel=1e-3, abs=1e-6) if isinstance(x, float) else x for x in leaves(one)]
+    assert leaves(two) == [pytest.approx(x, rel=1e-10) if isinstance(x, float) else x for x in leaves(one)]
     assert (one["starts"], begun(second)[:3]) == (7, [f"2020-01-20T{hour:02} x2" for hour in (0, 6, 12)])
     assert ("msl" in first, "msl" in second) == (True, False)
 
