@@ -104,7 +104,6 @@ def test_its_seed_gives_the_same_losses_and_weights(stored, tmp_path):
 def test_its_run_is_fine_tuned_as_it_would_have_been(stored, tmp_path):
     parent = f"training.start_from={stored / 'run'}"
     run = tcw_plugin.train(stored / "config.yaml", stored / "store.zarr", tmp_path, [parent], device="cpu")
-    assert (
-        (run / "fine-tuning.txt").read_text().endswith((stored / "tuned/fine-tuning.txt").read_text().split("\n", 1)[1])
-    )
+    ours, theirs = ((each / "fine-tuning.txt").read_text().splitlines()[1:] for each in (run, stored / "tuned"))
+    assert ours == theirs
     assert largest_difference(run, stored / "tuned") < 1e-6

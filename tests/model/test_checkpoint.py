@@ -16,7 +16,7 @@ from tcw_plugin import TcwError
 from tcw_plugin.model.checkpoint import load_checkpoint, save_checkpoint
 from tcw_plugin.model.history import History, seconds
 
-CARD = """{
+HEADER = """{
 "blueprint": {
   "options": {
     "embedding": {"name": "patch", "size": 2, "positions": "relative"},
@@ -89,7 +89,7 @@ def arrays():
     return {name: np.array(values, "<f4") for name, values in numbers.items()} | flags
 
 
-def assemble(path, label=f"checkpoint 1 {CARD}", without=None):
+def assemble(path, label=f"checkpoint 1 {HEADER}", without=None):
     """Byte by byte, so that no code of tcw's has a say."""
     header, body = {"__metadata__": {"tcw": label}}, b""
     for name, array in arrays().items():
@@ -139,12 +139,12 @@ def test_a_file_cut_off_anywhere_is_refused(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"label": f"checkpoint 2 {CARD}"}, r"format version 2; this tcw reads up to 1\. Upgrade"),
+        ({"label": f"checkpoint 2 {HEADER}"}, r"format version 2; this tcw reads up to 1\. Upgrade"),
         ({"label": "resume-state 1 {}"}, "but not a tcw checkpoint"),
-        ({"label": f"checkpoint 1 {CARD[:-9]}"}, "is damaged"),
+        ({"label": f"checkpoint 1 {HEADER[:-9]}"}, "is damaged"),
         ({"label": "checkpoint 1 []"}, "is damaged"),
-        ({"label": "checkpoint 1 " + CARD.replace('"halo"', '"aura"')}, "upgrade.*Unknown key 'aura'"),
-        ({"label": "checkpoint 1 " + CARD.replace('"adaln"', '"os:system"')}, "'os:system' of a package that is not"),
+        ({"label": "checkpoint 1 " + HEADER.replace('"halo"', '"aura"')}, "upgrade.*Unknown key 'aura'"),
+        ({"label": "checkpoint 1 " + HEADER.replace('"adaln"', '"os:system"')}, "'os:system' of a package that is not"),
         ({"without": "weights/head.linear.bias"}, r"(?s)is damaged.*head\.linear\.bias"),
         ({"without": "statistics/scale"}, "is damaged.*scale"),
     ],

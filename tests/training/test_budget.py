@@ -16,9 +16,9 @@ def clock(monkeypatch):
     clock, forward = SimpleNamespace(now=0.0), Network.forward
     clock.monotonic = lambda: clock.now
 
-    def ticking(self, history, *rest):
-        clock.now += len(history.state) * (0.15 if self.training else 0.05)
-        return forward(self, history, *rest)
+    def ticking(self, features, *rest):
+        clock.now += len(features) * (0.15 if self.training else 0.05)
+        return forward(self, features, *rest)
 
     monkeypatch.setattr(Network, "forward", ticking)
     for module in ("budget", "loop", "validation"):

@@ -45,7 +45,7 @@ class Defaults:
         return validator.seconds_for(model, steps)
 
     def fit(self, model: Forecaster, metadata: CheckpointMetadata, share: float = 1.0) -> CheckpointMetadata:
-        """The card with its defaults, from this `share` of the starts."""
+        """The metadata with its defaults, from this `share` of the starts."""
         single, ensemble = (self._steps, self._steps) if self._steps else self._schedules(model, share)
         metadata = metadata.model_copy(update={"schedule": str(single), "ensemble_schedule": str(ensemble)})
         if metadata.stochastic and metadata.spec.noisy:

@@ -1,4 +1,4 @@
-"""The rows of metrics.csv: means over a stretch of steps, with any validation at its end."""
+"""The rows of metrics.csv: means over several steps, with any validation at their end."""
 
 import csv
 import math

@@ -129,7 +129,7 @@ class RunFolder:
         self._sweep()
 
     def _sweep(self) -> None:
-        """Remove the drafts that a kill left of the run's own files."""
+        """Remove the run's own temporary files, which a kill may have left."""
         own = tuple(f".{path.name}." for path in vars(self).values() if isinstance(path, Path))
         for temporary in self.path.glob(".*.partial"):
             if temporary.name.startswith(own):
