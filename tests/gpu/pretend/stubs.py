@@ -111,6 +111,7 @@ _ANSWERS = {
     "get_device_capability": lambda: (CARD.capability, 0),
     "get_device_name": lambda: _NAME,
     "get_device_properties": _properties,
+    "get_rng_state": lambda: None,
     "is_available": lambda: True,
     "is_current_stream_capturing": lambda: False,
     "manual_seed_all": lambda: None,
@@ -121,6 +122,7 @@ _ANSWERS = {
     "memory_reserved": lambda: USAGE.live,
     "reset_peak_memory_stats": _reset_peak,
     "set_device": lambda: None,
+    "set_rng_state": lambda: None,
 }
 _STUBS = {
     "Event": streams.Event,
