@@ -168,6 +168,17 @@ def tell_starts():
     InitialConditions.__init__ = telling
 
 
+def one_state_at_a_time():
+    """A float32 matrix product rounds differently with its number of rows, and ranks have smaller batches.
+
+    That moves a bias of 0.02 Pa by 1e-4 of itself. With equal batches, only the order of float64 sums differs.
+    """
+    from tcw_plugin.forecasting import rollout
+
+    rollout.batch_size = lambda model: 1
+    tell_starts()
+
+
 def weights(run):
     return {name: x for name, x in load_file(run / "model.safetensors").items() if name.startswith("weights/")}
 

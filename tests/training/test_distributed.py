@@ -3,9 +3,7 @@ from pathlib import Path
 
 import pytest
 import xarray
-from training.jobs import job, succeed, tell_starts
-
-from tcw_plugin.forecasting import rollout
+from training.jobs import job, one_state_at_a_time, succeed, tell_starts
 
 DATES = [word for day in (17, 18, 19) for word in ("--date", f"2020-01-{day}T06")]
 
@@ -18,15 +16,6 @@ def leaves(tree):
 
 def begun(messages):
     return [line.removeprefix("began ") for line in messages.splitlines() if line.startswith("began")]
-
-
-def one_state_at_a_time():
-    """A float32 matrix product rounds differently with its number of rows, and ranks have smaller batches.
-
-    That moves a bias of 0.02 Pa by 1e-4 of itself. With equal batches, only the order of float64 sums differs.
-    """
-    rollout.batch_size = lambda model: 1
-    tell_starts()
 
 
 def test_ranks_share_out_the_starts_of_an_evaluation(run, simulated, tmp_path):
