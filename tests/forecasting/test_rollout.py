@@ -109,7 +109,7 @@ def test_a_member_depends_only_on_the_seed_the_start_and_its_number(source, over
 
 def test_a_state_that_blows_up_is_an_error(source):
     model = random_model(source)
-    torch.nn.init.constant_(model.head.linear.bias, 1e38)
+    torch.nn.init.constant_(model.network.head.linear.bias, 1e38)
     with pytest.raises(TcwError, match=r"2t.* is no longer finite at a lead of \d+h"):
         forecast(model, source, "6h", 48, 6)
 

@@ -16,7 +16,7 @@ def initial(model):
 
 def heedful_model(*overrides):
     model = random_model(SOURCE, *overrides)
-    for parameter in model.conditioner.parameters():
+    for parameter in model.network.conditioner.parameters():
         parameter.data *= 4
     return model
 
@@ -33,7 +33,7 @@ def test_an_unconditioned_model_is_found_out_although_its_forecasts_vary_with_dt
 
 def test_the_check_names_the_layer_through_which_dt_enters():
     model = heedful_model()
-    for modulator in (model.backbone.blocks[0].before_mixer, model.head.modulator):
+    for modulator in (model.network.backbone.blocks[0].before_mixer, model.network.head.modulator):
         torch.nn.init.zeros_(modulator.linear.weight)
     check = check_conditioning(model, initial(model))
     assert check["ignores_dt"] is False
@@ -43,7 +43,7 @@ def test_the_check_names_the_layer_through_which_dt_enters():
         "head.modulator": False,
     }
     # Distinct embeddings do not make a model heed dt.
-    torch.nn.init.zeros_(model.backbone.blocks[0].before_mlp.linear.weight)
+    torch.nn.init.zeros_(model.network.backbone.blocks[0].before_mlp.linear.weight)
     check = check_conditioning(model, initial(model))
     assert check["ignores_dt"] and np.min(check["similarity"]) < 0.95
     assert np.diag(check["similarity"]) == pytest.approx(1)
@@ -56,7 +56,7 @@ def test_a_model_of_one_step_is_not_accused():
 
 def test_several_networks_heed_dt_if_any_does():
     model = random_model(SOURCE, "model.networks=2")
-    for own, other in zip(model.conditioner.parameters(), model.others[0].conditioner.parameters(), strict=True):
+    for own, other in zip(*(network.conditioner.parameters() for network in model.networks), strict=True):
         own.data *= 0
         other.data *= 4
     check = check_conditioning(model, initial(model))
