@@ -49,7 +49,7 @@ def measure(overrides: list[str], data: Path, run: Path, seconds: int) -> dict[s
     return {
         **{f"msl {row['lead_hours']:g} h": f"{row['rmse']['model']:.0f}" for row in scores if row["variable"] == "msl"},
         "samples/s": f"{samples / seconds:.0f}",
-        "parameters": f"{sum(parameter.numel() for parameter in model.network.parameters()) / 1e6:.2f}M",
+        "parameters": f"{sum(parameter.numel() for parameter in model.forecaster.parameters()) / 1e6:.2f}M",
         "peak MiB": f"{peak:.0f}",
     }
 

@@ -19,8 +19,8 @@ import torch
 from anemoi_peer import AnemoiPeer
 
 import tcw_plugin
-from tcw_plugin.api.training import open_dataset
 from tcw_plugin.base.allocator import keep_freed_memory
+from tcw_plugin.config.building import open_dataset
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.forcings import daylight
 from tcw_plugin.model.history import seconds

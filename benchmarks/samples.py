@@ -12,7 +12,7 @@ from itertools import repeat
 import psutil
 import torch
 
-from tcw_plugin.api.training import make_model_spec, open_dataset
+from tcw_plugin.config.building import make_model_spec, open_dataset
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.sampling import Sampler
 from tcw_plugin.data.statistics import compute_statistics

@@ -62,7 +62,7 @@ def random_source(names=("2t", "msl"), count=60, grid=None, seed=0):
 
 def random_model(source, *overrides, forcing=()):
     """A tiny Forecaster for this source whose weights are all random, so that every input counts."""
-    from tcw_plugin.api.training import make_model_spec
+    from tcw_plugin.config.building import make_model_spec
     from tcw_plugin.data.statistics import compute_statistics
     from tcw_plugin.model.forecaster import Forecaster
     from tcw_plugin.training.dataset import Dataset

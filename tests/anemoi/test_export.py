@@ -23,7 +23,7 @@ def test_the_file_holds_the_model_and_pickles_only_the_shell(run, tmp_path):
     assert dataset["variables_metadata"]["msl"]["mars"] == {"param": "msl", "levtype": "sfc"}
     loaded, original = load_exported(out, "cpu"), tcw_plugin.load(run, "cpu")
     assert loaded.metadata == original.metadata
-    torch.testing.assert_close(loaded.network.state_dict(), original.network.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(loaded.forecaster.state_dict(), original.forecaster.state_dict(), rtol=0, atol=0)
 
 
 def test_earlier_work_is_kept(run, tmp_path):

@@ -10,7 +10,7 @@ from tcw_plugin.base.devices import choose_device
 def test_on_a_mac_the_cpu_is_used_with_a_notice(run, monkeypatch, caplog, asked):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    assert tcw_plugin.load(run, asked).network.device.type == "cpu"
+    assert tcw_plugin.load(run, asked).forecaster.device.type == "cpu"
     assert caplog.text.count("does not run on Apple's GPU") == 1
 
 

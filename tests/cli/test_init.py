@@ -14,8 +14,8 @@ from tiny import CONFIG, ArraySource, random_source, tcw
 
 import tcw_plugin
 from tcw_plugin.api.bench import bench
-from tcw_plugin.api.training import make_model_spec
 from tcw_plugin.base.errors import TcwError
+from tcw_plugin.config.building import make_model_spec
 from tcw_plugin.config.init import write_config
 from tcw_plugin.config.reading import read_config
 from tcw_plugin.data.roles import Roles
@@ -145,7 +145,7 @@ def test_a_record_too_short_for_a_test_period_still_trains(tmp_path, monkeypatch
     text, config = written(source, tmp_path)
     assert "too short to keep a test period" in text
     assert str(config.data.validation) == "2020-01-03T12 to 2020-01-03T18"
-    monkeypatch.setattr("tcw_plugin.api.training.open_prepared", lambda *_: source)
+    monkeypatch.setattr("tcw_plugin.config.building.open_prepared", lambda *_: source)
     run = tcw_plugin.train(config, out=tmp_path / "run", overrides=["training.max_steps=2"])
     assert tcw_plugin.inspect(run)["training_period"] == "2020-01-01T00 to 2020-01-03T06"
 

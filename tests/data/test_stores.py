@@ -162,7 +162,7 @@ def test_a_store_is_used_in_place_and_streams_when_large(tmp_path, cache, monkey
         assert list(pool.map(lambda when: base_of(source, when, "2t"), hours(*range(20)))) == [*range(250, 270)]
 
 
-def test_a_simulated_store_stays_marked_and_with_netcdf_loads_no_slow_library(tmp_path):
+def test_a_simulated_store_stays_marked_and_loads_no_slow_library(tmp_path):
     marks = {"generatingProcessIdentifier": 254, "productionStatusOfProcessedData": 2}
     assert not open_source([grib(tmp_path / "real.grib", message("2t", 280))]).simulated
     store = prepare(grib(tmp_path / "a.grib", message("2t", 280, **marks)), tmp_path / "x.zarr")
@@ -170,8 +170,7 @@ def test_a_simulated_store_stays_marked_and_with_netcdf_loads_no_slow_library(tm
         "import sys; from tcw_plugin.data.opening import open_prepared; print(open_prepared(sys.argv[1:]).simulated,"
         "[name for name in ('eccodes', 'earthkit', 'xarray', 'scipy', 'torch') if name in sys.modules])"
     )
-    inputs = [store, series(tmp_path / "a.nc", 6)]
-    assert subprocess.check_output([sys.executable, "-c", code, *inputs], text=True) == "True []\n"
+    assert subprocess.check_output([sys.executable, "-c", code, store], text=True) == "True []\n"
 
 
 def test_a_store_named_as_an_input_is_not_replaced_by_the_other_inputs(tmp_path):

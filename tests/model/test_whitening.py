@@ -41,7 +41,7 @@ def test_a_checkpoint_carries_the_whitening_of_its_training_data(tmp_path):
     source = random_source(["msl"], grid=Grid.global_regular(10))
     smooth = gaussian_filter(source.fields["msl"].reshape(-1, 19, 36), (0, 3, 3))
     source.fields["msl"] = 1e5 + 1e3 * smooth.reshape(len(smooth), -1)
-    model = tcw_plugin.load(train_on(source, tmp_path, "model.embedding.whiten=true", config=CONFIG)).network
+    model = tcw_plugin.load(train_on(source, tmp_path, "model.embedding.whiten=true", config=CONFIG)).forecaster
     history = InitialConditions(model, source, {START + 6 * H * index: 6 * H for index in range(1, 40)}).history()
     patches = model.network.embedding.patches.cut(model.normaliser.features(history, seconds([6 * H] * 39), None))
     state = patches.unflatten(-1, (4, -1))[..., 0].flatten(0, 1)

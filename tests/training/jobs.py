@@ -201,5 +201,5 @@ def record(run):
 
 def train_on(source, out, *settings, config=CONFIG):
     """Train on a Source that no file could hold, or that is quicker to make without one."""
-    with mock.patch("tcw_plugin.api.training.open_prepared", return_value=source):
+    with mock.patch("tcw_plugin.config.building.open_prepared", return_value=source):
         return train(config, "in memory", out, settings)

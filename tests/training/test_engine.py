@@ -95,7 +95,7 @@ def test_training_in_bf16_stays_near_float32(tmp_path):
     source, settings = random_source(), ["training.recompute=true", "training.validations=1"]
     exact = train_on(source, tmp_path / "exact", *settings, config=STAGED)
     runs = exact, train_on(source, tmp_path / "bf16", *settings, "training.precision=bf16", config=STAGED)
-    ours, theirs = (tcw_plugin.load(run).network.networks[0].head.linear.weight.detach() for run in runs)
+    ours, theirs = (tcw_plugin.load(run).forecaster.networks[0].head.linear.weight.detach() for run in runs)
     assert 0 < (ours - theirs).norm() < 0.2 * ours.norm()  # which starts at zero
 
 

@@ -113,5 +113,5 @@ def test_fine_tuning_on_one_month_keeps_the_parents_seasons(tmp_path):
     common = "model.anomalies=[msl]", "training.max_steps=2", "data.validation=2021-01"
     parent = trained(data, tmp_path / "parent", *common)
     child = trained(data, tmp_path / "child", *common, "data.train=2020-01", f"training.start_from={parent.path}")
-    assert len(parent.network.statistics.climatology) == 35
-    torch.testing.assert_close(child.network.statistics.climatology, parent.network.statistics.climatology)
+    assert len(parent.forecaster.statistics.climatology) == 35
+    torch.testing.assert_close(child.forecaster.statistics.climatology, parent.forecaster.statistics.climatology)

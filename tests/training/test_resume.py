@@ -211,7 +211,7 @@ def test_a_failure_just_after_the_end_is_not_taken_for_a_failed_start(simulated,
 def test_statistics_that_took_long_outlive_a_failed_start(simulated, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tcw_plugin.training.run_folder._WORTH_KEEPING", 0)
     caplog.set_level("INFO", "tcw")
-    monkeypatch.setattr("tcw_plugin.api.training.calibrate", lambda *_: 1 / 0)
+    monkeypatch.setattr("tcw_plugin.training.first_model.calibrate", lambda *_: 1 / 0)
     for changes in ([], ["model.backbone.depth=2"], ["training.timesteps=[6h]"]):
         with pytest.raises(ZeroDivisionError):
             train(CONFIG, simulated, tmp_path, changes)

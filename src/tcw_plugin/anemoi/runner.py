@@ -55,13 +55,13 @@ class TcwRunner(Runner):
 
     def run(self, *, input_states: dict[str, State], lead_time: str | int | timedelta) -> Iterator[dict[str, State]]:
         """The state at each lead after the start, with its points in the order of the input's."""
-        initial, network = input_states[DATASET], self.tcw.network
+        initial, forecaster = input_states[DATASET], self.tcw.forecaster
         plan = self._plan(lead_time)
         places = np.argsort(grid_order(initial, self._spec.grid))
         states = self._initial_states(initial)
         source = StateSource(self._spec, states, partial(self._forcings, initial))
-        conditions = InitialConditions(network, source, {max(states): max(states) - min(states)})
-        for prediction in predict(network, conditions, plan, to_host=True):
+        conditions = InitialConditions(forecaster, source, {max(states): max(states) - min(states)})
+        for prediction in predict(forecaster, conditions, plan, to_host=True):
             if prediction.lead:
                 yield {DATASET: output_state(initial, self._spec, prediction, places)}
 

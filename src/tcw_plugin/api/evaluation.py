@@ -13,19 +13,15 @@ from tcw_plugin.base.devices import choose_device, choose_precision, out_of_memo
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import refuse_unwritable, staged_outputs
 from tcw_plugin.base.options import positive_duration
-from tcw_plugin.base.progress import log, progress_bar
-from tcw_plugin.base.times import DurationLike, Period, TimeLike, format_time
+from tcw_plugin.base.progress import log
+from tcw_plugin.base.times import DurationLike, Period, TimeLike
 from tcw_plugin.data.opening import source_opener
 from tcw_plugin.forecasting.schedules import Schedule
 from tcw_plugin.grid.harmonics import PowerSpectrum
-from tcw_plugin.verification.accumulator import Accumulator
-from tcw_plugin.verification.baseline import Climatology
-from tcw_plugin.verification.comparison.anomalies import Reference, choose_reference, parse_period
-from tcw_plugin.verification.comparison.forecast_source import ForecastSource
+from tcw_plugin.verification.comparison.anomalies import choose_reference, parse_period
 from tcw_plugin.verification.comparison.opening import Entry, open_forecasts
-from tcw_plugin.verification.comparison.runs import Run
-from tcw_plugin.verification.comparison.setup import EvaluationSetup, Request, set_up_evaluation
-from tcw_plugin.verification.pairs import paired
+from tcw_plugin.verification.comparison.scoring import accumulate, summarise
+from tcw_plugin.verification.comparison.setup import Request, set_up_evaluation
 
 SCORES_NAME, REPORT_NAME = "scores.json", "report.html"
 
@@ -69,7 +65,7 @@ def evaluate(
 
     opener = partial(source_opener, as_list(data), member, use_forecasts)
     entries = [run, *as_list(compare)]
-    loaded = next((each.network.device for each in entries if isinstance(each, Model)), None)
+    loaded = next((each.forecaster.device for each in entries if isinstance(each, Model)), None)
     where = choose_device(device or loaded)
     precision = choose_precision(where, precision)
     with out_of_memory_advice("Score fewer --members, or give --device cpu if it is the GPU that is too small."):
@@ -80,8 +76,8 @@ def evaluate(
         reference = choose_reference(forecasts, setup, climate, allow_training_period)
         transform = PowerSpectrum(setup.truth.source.grid) if targets else None
         usual = reference.climatology.to(where)
-        accumulators = [_accumulate(each, setup, usual, transform) for each in forecasts]
-        result = _result(forecasts, accumulators, setup, reference, check_conditioning=bool(targets))
+        accumulators = [accumulate(each, setup, usual, transform) for each in forecasts]
+        result = summarise(forecasts, accumulators, setup, reference, check_conditioning=bool(targets))
     for note in result["notes"]:
         log.info("%s", note)
     if targets and ranks.is_first():
@@ -92,54 +88,3 @@ def evaluate(
             temporaries[targets[0]].write_text(json.dumps(result, allow_nan=False) + "\n", "utf-8")
             temporaries[targets[1]].write_text(page, "utf-8")
     return result
-
-
-def _accumulate(
-    forecast: ForecastSource, setup: EvaluationSetup, climatology: Climatology, transform: PowerSpectrum | None
-) -> Accumulator:
-    accumulator = Accumulator(setup.truth, setup.starts, setup.leads, forecast.members, transform)
-    starts = ranks.share(setup.starts)
-    predictions = forecast.predictions(setup.truth, starts, setup.leads)
-    with progress_bar() as bar:
-        task = bar.add_task(f"Scoring {forecast.name}", total=len(starts) * len(setup.leads))
-        for pair in paired(predictions, setup.truth, climatology, forecast.members or 1):
-            accumulator.add(pair)
-            bar.advance(task, len(pair.starts))
-    for sums in accumulator.sums:
-        sums.copy_(ranks.total(sums))
-    if not accumulator.scores.counts.any():
-        raise TcwError(f"No field of {forecast.name} has data to be scored against. Check the data with `tcw inspect`.")
-    return accumulator
-
-
-def _result(
-    forecasts: Sequence[ForecastSource],
-    accumulators: Sequence[Accumulator],
-    setup: EvaluationSetup,
-    reference: Reference,
-    check_conditioning: bool,
-) -> dict[str, Any]:
-    notes, entries = [*setup.notes, *reference.notes], []
-    for each, accumulator in zip(forecasts, accumulators, strict=True):
-        entry = {
-            "name": each.name,
-            "schedule": each.schedule,
-            "members": each.members,
-            **accumulator.summary(accumulators[0]),
-        }
-        if check_conditioning and isinstance(each, Run):
-            check = entry["conditioning"] = each.conditioning(setup.starts[-1])
-            notes += [f"{each.name}: {check['verdict']}"] if check["ignores_dt"] else []
-        entries.append(entry)
-    return {
-        "simulated": setup.truth.source.simulated or any(each.simulated for each in forecasts),
-        "first_start": format_time(setup.starts[0]),
-        "last_start": format_time(setup.starts[-1]),
-        "starts": len(setup.starts),
-        "grid": str(setup.truth.source.grid),
-        "climatology": reference.cycles,
-        "climatology_origin": reference.origin,
-        "notes": notes,
-        **entries[0],
-        "compared": entries[1:],
-    }

@@ -1,22 +1,21 @@
 """`load`: a trained model, and its forecasts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
 from tcw_plugin.api.inputs import Inputs, as_list, as_names
-from tcw_plugin.base.devices import choose_device, choose_precision, out_of_memory_advice
+from tcw_plugin.base.devices import choose_device, choose_precision
 from tcw_plugin.base.options import positive_duration
 from tcw_plugin.base.times import DurationLike, TimeLike, parse_time
 from tcw_plugin.data.opening import source_opener
 from tcw_plugin.forecasting.schedules import Schedule
-from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.forecasting.trained import TrainedModel
-from tcw_plugin.grid.grid import Grid
-from tcw_plugin.writers.options import DEFAULTS, OutputOptions
+from tcw_plugin.writers.forecast import Forecast
+from tcw_plugin.writers.options import OutputOptions
 
 if TYPE_CHECKING:
     import xarray
@@ -26,34 +25,6 @@ def load(run: str | Path, device: str | torch.device | None = None, precision: s
     """Load a run folder or a checkpoint file: by default onto the GPU if there is one, in bf16 if that has it."""
     chosen = choose_device(device)
     return Model(Path(run).expanduser(), chosen, choose_precision(chosen, precision))
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """A forecast that has been checked, and is computed as its `frames` are read. They can be read once."""
-
-    spec: ForecastSpec
-    frames: Iterator[ForecastStep]
-
-    def write(self, out: str | Path, options: OutputOptions = DEFAULTS) -> list[Path]:
-        """To GRIB, NetCDF or Zarr, step by step."""
-        from tcw_plugin.writers.writing import write_forecast
-
-        with out_of_memory_advice("Ask for fewer members."):
-            return write_forecast(out, self.spec, self.frames, options)
-
-    def to_xarray(self, options: OutputOptions = DEFAULTS) -> "xarray.Dataset":
-        from tcw_plugin.writers.dataset import to_dataset
-
-        with out_of_memory_advice("Keep less with `variables` and `point`, or write a file with `stream`."):
-            return to_dataset(self.spec, self.frames, options)
-
-    def _at(self, latitude: float, longitude: float) -> "Forecast":
-        """Only the nearest grid point."""
-        grid = self.spec.grid
-        kept = [grid.nearest_point(latitude, longitude)]
-        spec = replace(self.spec, grid=Grid.regular(grid.latitudes[kept], grid.longitudes[kept]))
-        return Forecast(spec, (replace(step, values=step.values[..., kept]) for step in self.frames))
 
 
 class Model(TrainedModel):
@@ -89,7 +60,7 @@ class Model(TrainedModel):
         options = OutputOptions(variables=None if variables is None else as_names(variables))
         if point is None:
             return whole.to_xarray(options)
-        return whole._at(*point).to_xarray(options).squeeze(["latitude", "longitude"])
+        return whole.nearest(*point).to_xarray(options).squeeze(["latitude", "longitude"])
 
     def stream(
         self,

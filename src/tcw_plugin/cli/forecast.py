@@ -54,10 +54,10 @@ def forecast(
 
     Exit status 3 means that every output exists already, and 4 that the input is absent, incomplete or too old.
     """
-    from tcw_plugin.api.distributed import write_distributed
     from tcw_plugin.api.forecasting import load
     from tcw_plugin.api.inputs import as_names
     from tcw_plugin.base import ranks
+    from tcw_plugin.writers.distributed import write_distributed
 
     options = OutputOptions(
         variables=as_names(variables) if variables else None,

@@ -48,9 +48,9 @@ class TrainedModel:
     def __init__(self, run: Path, device: torch.device, precision: Precision) -> None:
         self.path = checkpoint_path(run)
         with out_of_memory_advice("The model's weights do not fit. Choose another --device, such as cpu."):
-            network, self.metadata = load_checkpoint(run)
-            self.network = network.to(device)
-        self.network.set_precision(precision)
+            forecaster, self.metadata = load_checkpoint(run)
+            self.forecaster = forecaster.to(device)
+        self.forecaster.set_precision(precision)
         self.spec = self.metadata.spec
 
     def __repr__(self) -> str:
@@ -147,12 +147,12 @@ class TrainedModel:
         self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
     ) -> Iterator[ForecastStep]:
         forecasts = len(lags) * (ensemble.members if ensemble else 1)
-        require_host_memory(self.network, forecasts // len(lags))
-        with progress_bar() as bar, compiled_if_worthwhile(self.network, plan, forecasts):
+        require_host_memory(self.forecaster, forecasts // len(lags))
+        with progress_bar() as bar, compiled_if_worthwhile(self.forecaster, plan, forecasts):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))
             for start, lag in lags.items():
                 with _reading_input(), out_of_memory_advice("Give the job more memory."):
-                    initial = InitialConditions(self.network, source, {start: lag}, ensemble)
-                for each in predict(self.network, initial, plan, to_host=True):
+                    initial = InitialConditions(self.forecaster, source, {start: lag}, ensemble)
+                for each in predict(self.forecaster, initial, plan, to_host=True):
                     yield ForecastStep(start, each.lead, each.window, each.values.numpy()[0])
                     bar.advance(task)

@@ -51,7 +51,7 @@ class Run(ForecastSource):
     def predictions(self, truth: Truth, starts: Sequence[datetime], leads: Sequence[timedelta]) -> Predictions:
         # As in any forecast, the previous state may lie before the period that is scored.
         own = Truth(self.source, (), Period(end=truth.period.end))
-        for batch, each in model_predictions(self.model.network, own, starts, self._plan(leads), self._ensemble):
+        for batch, each in model_predictions(self.model.forecaster, own, starts, self._plan(leads), self._ensemble):
             yield batch, replace(each, values=self._aligned(each.values, truth))
 
     def window(self, lead: timedelta) -> timedelta:
@@ -69,8 +69,10 @@ class Run(ForecastSource):
             )
 
     def conditioning(self, start: datetime) -> dict[str, Any]:
-        network = self.model.network
-        return check_conditioning(network, next(initial_conditions(network, Truth(self.source, (), Period()), [start])))
+        forecaster = self.model.forecaster
+        return check_conditioning(
+            forecaster, next(initial_conditions(forecaster, Truth(self.source, (), Period()), [start]))
+        )
 
     def _plan(self, leads: Sequence[timedelta]) -> Plan:
         return make_plan(self._schedule, leads, self.model.spec.timesteps)

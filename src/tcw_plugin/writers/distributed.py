@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tcw_plugin.api.forecasting import Forecast
 from tcw_plugin.base import ranks
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.files import refuse_existing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import format_duration, format_time
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.writers.forecast import Forecast
 from tcw_plugin.writers.options import OutputOptions
 from tcw_plugin.writers.parts import split
 

@@ -1,0 +1,107 @@
+"""From a config to what training needs: its dataset, its model spec and its provenance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from tcw_plugin.base.errors import TcwError, listing
+from tcw_plugin.base.progress import log
+from tcw_plugin.config.reading import read_config
+from tcw_plugin.config.schema import Config
+from tcw_plugin.data.climatology import spans_a_year
+from tcw_plugin.data.opening import Input, Selection, open_prepared
+from tcw_plugin.data.random_fields import RandomFields
+from tcw_plugin.data.roles import Roles, names
+from tcw_plugin.forecasting.paths import resolution
+from tcw_plugin.grid.grid import Grid
+from tcw_plugin.model.checkpoint import Provenance
+from tcw_plugin.model.spec import ModelSpec
+from tcw_plugin.training.dataset import Dataset
+from tcw_plugin.training.fine_tuning import Parent
+
+_RECORDED_PACKAGES = ("tcw-plugin", "torch", "lightning-fabric", "numpy", "zarr", "safetensors")
+
+
+def open_dataset(config: Config, inputs: Sequence[Input], once_stored: Callable[[], None] = lambda: None) -> Dataset:
+    if not inputs:
+        raise TcwError("No data was given. Name it after the config, or set data.paths.")
+    data = config.data
+    selection = Selection(
+        data.wanted, data.period, data.frequency, data.grid, data.member, use_forecasts=data.use_forecasts
+    )
+    source = open_prepared(inputs, selection, once_stored)
+    roles = Roles.assign(source, data.diagnostic, data.forcing, data.static)
+    dataset = Dataset.split(source, roles, data.train, data.validation)
+    dataset.check(config.training)
+    return dataset
+
+
+def make_model_spec(config: Config, dataset: Dataset, parent: Parent | None = None) -> ModelSpec:
+    if strays := set(config.model.anomalies) - set(names(dataset.roles.prognostic)):
+        raise TcwError(f"model.anomalies names {listing(sorted(strays))}, which the model does not carry forward.")
+    for choice in config.model.choices.values():
+        choice.check_grid(dataset.source.grid)
+    day_of_year = config.model.day_of_year
+    if day_of_year is None and parent and parent.metadata.spec.day_of_year:
+        day_of_year = True
+    return ModelSpec(
+        options=config.model,
+        grid=dataset.source.grid,
+        roles=dataset.roles,
+        timesteps=tuple(config.training.timesteps),
+        forcing_window=dataset.frequency if any(each.aggregation for each in dataset.roles.forcing) else None,
+        day_of_year=spans_a_year(dataset.training.times) if day_of_year is None else day_of_year,
+        noisy=config.training.has_ensemble_stage,
+    )
+
+
+def inheriting(config: Config, parent: Parent) -> Config:
+    """With the parent's design, unless the config has one. A number of networks alone is no design."""
+    inherited = parent.metadata.spec.options
+    if config.model.model_fields_set == {"networks"}:
+        inherited = inherited.model_copy(update={"networks": config.model.networks})
+    elif "model" in config.model_fields_set:
+        return config
+    return read_config(config.model_copy(update={"model": inherited}))
+
+
+def random_dataset(config: Config, shape: tuple[int, int] | None) -> Dataset:
+    data = config.data
+    if shape:
+        grid = Grid.regular(90 - (np.arange(shape[0]) + 0.5) * 180 / shape[0], np.arange(shape[1]) * 360 / shape[1])
+    elif data.grid:
+        grid = Grid.global_regular(data.grid)
+    if not (data.wanted and (shape or data.grid)):
+        raise TcwError("Without data, the config must name its variables, and data.grid or --shape the grid.")
+    source = RandomFields(grid, data.wanted, resolution(tuple(config.training.timesteps)))
+    return Dataset.split(source, Roles.assign(source, data.diagnostic, data.forcing, data.static), None, None)
+
+
+def describe(config: Config, dataset: Dataset, inputs: Sequence[Input], parent: Parent | None) -> Provenance:
+    packages = {kind: choice.package for kind, choice in config.model.choices.items()}
+    resolved = config.model_dump(mode="json")
+    # Checkpoints get passed around, and URLs and requests can hold keys, so only local paths are recorded.
+    local = [each for each in inputs if isinstance(each, str | Path) and "://" not in str(each)]
+    resolved["data"]["paths"] = [str(Path(each).absolute()) for each in local]
+    inherited = parent.metadata.provenance.trained_periods if parent else []
+    if seen := [period for period in inherited if period.overlaps(dataset.validation.period)]:
+        log.warning(
+            "The validation period overlaps what the model to be fine-tuned was trained on (%s), which flatters "
+            "its scores. Set data.validation outside that.",
+            listing(seen),
+        )
+    return Provenance(
+        config=resolved,
+        seed=config.training.seed,
+        versions={name: version(name) for name in (*_RECORDED_PACKAGES, *packages.values())},
+        packages=packages,
+        fingerprint=dataset.fingerprint(),
+        simulated=dataset.source.simulated,
+        frequency=dataset.frequency,
+        training_period=astuple(dataset.training.period),
+        validation_period=astuple(dataset.validation.period),
+        inherited_periods=tuple(map(astuple, inherited)),
+    )
