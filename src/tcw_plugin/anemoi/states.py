@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from tcw_plugin.base.errors import TcwError, listing
-from tcw_plugin.base.times import ZERO, Times
+from tcw_plugin.base.times import Times
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source
 from tcw_plugin.forecasting.prediction import Prediction
 from tcw_plugin.grid.grid import TOLERANCE, Floats, Grid, Indices, Values
 from tcw_plugin.model.spec import ModelSpec
+from tcw_plugin.readers.intervals import covered
 
 # A date, flat `latitudes` and `longitudes`, and `fields`: by name, (point,) or (date, point) arrays.
 State = dict[str, Any]
@@ -69,11 +70,11 @@ def output_state(initial: State, spec: ModelSpec, prediction: Prediction, places
     """The fields at one lead. `places` gives the grid point of each of the input's points."""
     outputs, lead = spec.roles.outputs, prediction.lead
     values = prediction.values.numpy()[0, 0].take(places, axis=1)
-    starts = {"sum": ZERO, "max": lead - prediction.window, "min": lead - prediction.window}
+    spans = {each.name: covered(each.aggregation, lead, prediction.window) for each in outputs if each.aggregation}
     return initial | {
         "date": initial["date"] + lead,
         "step": lead,
         "previous_step": lead - prediction.window,
-        "start_steps": {each.name: starts[each.aggregation] for each in outputs if each.aggregation},
+        "start_steps": {name: lead - span for name, span in spans.items()},
         "fields": dict(zip(names(outputs), values, strict=True)),
     }

@@ -7,8 +7,9 @@ from datetime import datetime
 import eccodes
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.times import HOUR, SECOND, ZERO
+from tcw_plugin.base.times import HOUR, SECOND
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
+from tcw_plugin.readers.intervals import covered
 from tcw_plugin.readers.series import OWN_BACKGROUND_PROCESS
 from tcw_plugin.variables.grib import TABLES_VERSION, Code
 from tcw_plugin.variables.table import Variable
@@ -48,11 +49,11 @@ class Headers:
         return eccodes.codes_get_message(handle)[_SECTION_0_LENGTH:end]
 
     def _time_keys(self, field: Variable, step: ForecastStep) -> dict[str, int]:
-        covered = {None: ZERO, "sum": step.lead}.get(field.aggregation, min(step.window, step.lead))
-        unit = min(self._unit, whole_unit((covered,)))
+        span = covered(field.aggregation, step.lead, step.window)
+        unit = min(self._unit, whole_unit((span,)))
         keys = _date_keys(step.start, "") | {
             "indicatorOfUnitOfTimeRange": _TIME_UNITS[unit],
-            "forecastTime": (step.lead - covered) // unit,
+            "forecastTime": (step.lead - span) // unit,
         }
         if field.aggregation:
             if field.aggregation != "sum":
@@ -60,7 +61,7 @@ class Headers:
                 # variable at step 0 than at step 6, and misdates the file.
                 unit = min(unit, _MINUTE)
             keys |= _date_keys(step.start + step.lead, "OfEndOfOverallTimeInterval")
-            keys |= {"indicatorOfUnitForTimeRange": _TIME_UNITS[unit], "lengthOfTimeRange": covered // unit}
+            keys |= {"indicatorOfUnitForTimeRange": _TIME_UNITS[unit], "lengthOfTimeRange": span // unit}
         return keys
 
     def _own(self, handle: int) -> int:
