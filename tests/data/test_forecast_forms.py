@@ -5,8 +5,9 @@ from datetime import datetime
 import numpy as np
 import pytest
 import xarray as xr
-from data.samples import HOUR, LATS, LONS, netcdf, pattern
+from data.samples import HOUR, LATS, LONS, T0, base_of, dataset, hours, netcdf, pattern
 
+from tcw_plugin.data.opening import open_source
 from tcw_plugin.forecasting.steps import ForecastSpec, ForecastStep
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.readers.scan import scan
@@ -76,8 +77,8 @@ def test_a_weatherbench_forecast_store(tmp_path, members, leads):
         "latitude": LATS[::-1],
     }
     zeros = xr.DataArray(np.zeros([len(values) for values in axes.values()]), axes)
-    hours = zeros.prediction_timedelta / np.timedelta64(1, "h")
-    array = zeros + zeros.level + 100 * zeros.time.dt.month + hours + zeros.number / 4 + pattern()[::-1].T
+    ahead = zeros.prediction_timedelta / np.timedelta64(1, "h")
+    array = zeros + zeros.level + 100 * zeros.time.dt.month + ahead + zeros.number / 4 + pattern()[::-1].T
     rain = array.isel(level=0, drop=True).drop_attrs()
     data = xr.Dataset({"temperature": array.assign_attrs(units="K"), "total_precipitation_6hr": rain})
     (data if members else data.isel(number=0, drop=True)).to_zarr(tmp_path / "wb.zarr", zarr_format=2)
@@ -94,3 +95,62 @@ def test_a_weatherbench_forecast_store(tmp_path, members, leads):
     }
     first, *others = (series for series in found if series.variable.param == "t")
     assert all(series.times is first.times and series.leads is first.leads for series in others)
+
+
+@pytest.mark.parametrize(
+    ("name", "read_as"),
+    [("2m_temperature", "2t"), ("geopotential_500", "z_500"), ("10m_u_component_of_wind", "10u")],
+)
+def test_a_weatherbench_name_without_units_has_era5s(name, read_as):
+    assert base_of(open_source([dataset(name, [280], [T0], None)]), T0, read_as) == 280
+
+
+@pytest.mark.parametrize("name", ["t2m", "z_500", "relative_humidity_500", "geopotential_height_500"])
+def test_other_names_need_units(name):
+    assert "has no units" in str(scan([dataset(name, [280], [T0], None)])[0])
+
+
+@pytest.mark.parametrize(("dim", "numbers"), [("sample", [3, 4]), ("sample", None), ("realization", None)])
+def test_member_dimensions(dim, numbers):
+    data = xr.concat([dataset("t2m", [base], [T0]) for base in (280, 290)], dim).assign_coords(number=0)
+    found = scan([data.assign_coords({dim: numbers}) if numbers else data])
+    assert [series.member for series in found] == (numbers or [0, 1])
+    assert [series.load(0)[0] - pattern()[0, 0] for series in found] == pytest.approx([280, 290])
+
+
+def test_samples_that_are_times_are_no_members():
+    data = dataset("t2m", [280, 281], hours(0, 6)).assign_coords(sample=("valid_time", [0, 1]))
+    (series,) = scan([data.swap_dims(valid_time="sample")])
+    assert (series.member, series.times.tolist()) == (None, hours(0, 6))
+
+
+@pytest.mark.parametrize(
+    ("axis", "start", "dims", "attributes"),
+    [
+        ("valid_time", "time", (), {}),
+        ("valid_time", "run", (), {"standard_name": "forecast_reference_time"}),
+        ("time", "reftime", (), {}),
+        ("time", "reftime", ("reftime",), {}),
+        ("time", "init_time", (), {}),
+    ],
+)
+def test_a_start_beside_valid_times(tmp_path, axis, start, dims, attributes):
+    data = dataset("t2m", [280, 281], hours(6, 18), time_name=axis)
+    data = data.assign_coords({start: ((), np.datetime64(T0, "ns"), attributes)}).expand_dims(dims)
+    (series,) = scan([netcdf(tmp_path / "a.nc", data)])
+    assert (series.times.tolist(), series.leads.tolist()) == (hours(6, 18), [6 * HOUR, 18 * HOUR])
+
+
+def test_totals_since_a_start_beside_valid_times():
+    data = dataset("tp", [1, 2], hours(6, 18), "m").assign_coords(reftime=np.datetime64(T0, "ns"))
+    assert "does not say which interval" in str(scan([data])[0])
+    data.tp.attrs["accumulation_period"] = "since start"
+    assert scan([data])[0].windows.tolist() == [6 * HOUR, 18 * HOUR]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"standard_name": "forecast_reference_time"}])
+def test_a_time_that_is_the_valid_time_is_an_analysis(attributes):
+    data = dataset("t2m", [280, 281], hours(0, 6))
+    data = data.assign_coords(time=("valid_time", data.valid_time.values, attributes))
+    for form in (data, data.swap_dims(valid_time="time"), data.isel(valid_time=0), data.drop_vars("time")):
+        assert scan([form])[0].leads is None

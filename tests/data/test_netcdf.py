@@ -4,6 +4,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import netCDF4
+import numpy as np
 import psutil
 import pytest
 import xarray as xr
@@ -79,3 +81,44 @@ def test_times_that_cannot_be_read_spoil_only_their_own_arrays(tmp_path, units, 
     assert good.times.tolist() == [T0] and "not dates" in refused.reason
     with pytest.raises(TcwError, match="not dates"):
         open_source([bad])
+
+
+def with_raw_values(path, dtype, values, attributes):
+    """A file whose first points are stored as given."""
+    netcdf(path, dataset("other", [0], [T0]), format="NETCDF3_CLASSIC")
+    with netCDF4.Dataset(path, "a") as file:
+        array = file.createVariable("t2m", dtype, file["other"].dimensions)
+        array[:] = np.resize(np.array(values, dtype), array.shape)
+        array.setncatts({"units": "K", **attributes})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored", "attributes", "expected"),
+    [
+        ("f4", [280, -999.9], {"missing_value": -999.9}, [280, np.nan]),
+        ("f4", [280, -9999], {"missing_value": "-9999"}, [280, np.nan]),
+        ("f4", [280, 281], {"missing_value": "none"}, [280, 281]),
+        ("i2", [280, 281], {"missing_value": 280.5}, [280, 281]),
+        ("i2", [-9536, -1], {"missing_value": np.int16(-1), "_Unsigned": "true", "scale_factor": 0.005}, [280, np.nan]),
+        ("f4", [280, 281], {"coordinates": np.int32(3), "dtype": "bool"}, [280, 281]),
+    ],
+)
+def test_attributes_of_an_unexpected_type(tmp_path, dtype, stored, attributes, expected):
+    source = open_source([with_raw_values(tmp_path / "a.nc", dtype, stored, attributes)])
+    assert source.read(T0, ["2t"])[0, :2] == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_marker_of_another_type_in_zarr(tmp_path):
+    data = dataset("t2m", [280], [T0], missing_value=-999.9).astype("f4")
+    data.t2m[0, 0, :2] = [280, -999.9]
+    data.to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    assert open_source([tmp_path / "a.zarr"]).read(T0, ["2t"])[0, :2] == pytest.approx([280, np.nan], nan_ok=True)
+
+
+def test_a_scalar_with_the_name_of_a_dimension(tmp_path):
+    with netCDF4.Dataset(path := netcdf(tmp_path / "a.nc", dataset("t2m", [280], [T0])), "a") as file:
+        file.createDimension("level", 2)
+        file.createVariable("level", "f4", ())
+        file.createVariable("other", "f4", ("level",))
+    assert base_of(open_source([path]), T0, "2t") == 280

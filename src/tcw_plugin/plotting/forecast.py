@@ -11,8 +11,10 @@ from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import format_duration, format_time
 from tcw_plugin.data.opening import Opener, Selection
 from tcw_plugin.grid.grid import Values
+from tcw_plugin.grid.regrid import regridder
 from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.variables.table import canonical_name
+from tcw_plugin.verification.forecast_files import require_same_quantity
 
 _FAVOURITES = ("msl", "2t", "z_500")
 
@@ -63,7 +65,10 @@ class PlottedForecast:
     def truth(self, open_data: Opener, leads: list[timedelta]) -> tuple[list[timedelta], Callable[[timedelta], Values]]:
         """The leads that the analyses cover, and a reader of them by lead."""
         name, kind = self.variable.name, self.variable.aggregation
-        source = open_data(Selection(variables=(name,), grid=self.grid))
+        # A point, a row or a column has no spacing that the truth could match, so it is interpolated there.
+        is_area = len(self.grid.row_lengths) > 1 and self.grid.row_lengths.max() > 1
+        source = open_data(Selection(variables=(name,), grid=self.grid if is_area else None))
+        require_same_quantity(self.variable, source.variables[name], "the forecast")
         held = set(source.times([name]).tolist())
         covered = [lead for lead in leads if self.start + lead in held or name in source.statics]
         if not covered:
@@ -75,7 +80,8 @@ class PlottedForecast:
         def read(lead: timedelta) -> Values:
             if kind and not self.window(lead):
                 return np.full(self.grid.size, 0 if kind == "sum" else np.nan, np.float32)
-            return source.read_window(self.start + lead, self.window(lead), [name])[0]
+            values = source.read_window(self.start + lead, self.window(lead), [name])[0]
+            return values if source.grid == self.grid else regridder(source.grid, self.grid)(values)
 
         return covered, read
 

@@ -13,7 +13,7 @@ import xarray as xr
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.grid.grid import Indices, Values
-from tcw_plugin.readers.cf_axes import find, horizontal, pressures
+from tcw_plugin.readers.cf_axes import find, horizontal, member_numbers, pressures
 from tcw_plugin.readers.cf_blocks import Blocks, Read
 from tcw_plugin.readers.cf_identity import array_name, interval_lengths, recognise, refuse_time_means
 from tcw_plugin.readers.cf_times import lead_times, valid_times
@@ -58,7 +58,7 @@ def _array_series(array: xr.DataArray, dataset: xr.Dataset, origin: str, read: R
     """One series for each level, member and version of ERA5."""
     if find(array, "latitude") is None or find(array, "longitude") is None:
         return
-    levels, members, expver = pressures(array), _numbered(find(array, "member")), find(array, "expver")
+    levels, members, expver = pressures(array), member_numbers(array), find(array, "expver")
     (plane, layout), valid = horizontal(array), valid_times(array)
     time_sizes = {} if valid is None else dict(valid.sizes)
     others = {dim: size for dim, size in array.sizes.items() if dim not in (*plane, *time_sizes)}
@@ -85,7 +85,7 @@ def _array_series(array: xr.DataArray, dataset: xr.Dataset, origin: str, read: R
         if conversion.variable.aggregation:
             if valid is None:
                 raise TcwError("has no time. Give it a time coordinate")
-            stated_lengths = interval_lengths(array, dataset, layout.grid)
+            stated_lengths = interval_lengths(array, dataset, layout.grid, lead)
             lengths = np.timedelta64(1, "h") if stated_lengths is None else along_time(stated_lengths)
             windows = np.broadcast_to(lengths, times.shape).astype("timedelta64[s]")
         step = abs(float(array.encoding.get("scale_factor", 0))) * conversion.scale
@@ -128,13 +128,6 @@ def _single(coordinate: xr.Variable, place: dict[Hashable, int], role: str) -> f
     if len(values) > 1:
         raise TcwError(f"has a {role} that changes with time or place. Select one first")
     return float(values[0])
-
-
-def _numbered(members: xr.Variable | None) -> xr.Variable | None:
-    """Members that have names are numbered by position."""
-    if members is None or members.dtype.kind in "iuf":
-        return members
-    return xr.Variable(members.dims, np.arange(members.size).reshape(members.shape))
 
 
 def _versions(expver: np.ndarray | None) -> list[tuple[bool, np.ndarray | None]]:

@@ -16,6 +16,7 @@ _NAMES = {
     "longitude": ("longitude", "lon", "lons", "long", "degrees_east", "degree_east"),
     "valid_time": ("valid_time",),
     "time": ("time", "forecast_reference_time", "init_time", "date", "datetime", "t"),
+    "start": ("forecast_reference_time", "reftime", "init_time"),
     "lead": ("step", "prediction_timedelta", "lead_time", "lead", "forecast_period"),
     "level": (
         *("pressure_level", "level", "isobaricinhpa", "isobaricinpa", "plev", "lev", "levelist", "pressure"),
@@ -25,6 +26,7 @@ _NAMES = {
     "member": ("number", "member", "realization", "ensemble", "ens"),
     "expver": ("expver",),
 }
+_MEMBER_DIMENSIONS = {*_NAMES["member"], "sample"}
 _ERA5_LEVELS = {1, 2, 3, 5, 7, 10, 20, 30, 50, 70, *range(100, 1001, 25)}
 
 
@@ -38,6 +40,19 @@ def find(array: xr.DataArray, role: str) -> xr.Variable | None:
         if label in _NAMES[role]
     ]
     return coordinates[min(matches)[-1]] if matches else None
+
+
+def member_numbers(array: xr.DataArray) -> xr.Variable | None:
+    """Members that have names, or no coordinate, are numbered by position."""
+    members, coordinates = find(array, "member"), array.coords.variables
+    # GenCast's members lie along `sample`, but so may another file's times or points.
+    taken = {dim for name, coordinate in coordinates.items() for dim in coordinate.dims if dim != name}
+    for dim, size in array.sizes.items():
+        if (members is None or not members.dims) and dim not in taken and str(dim).lower() in _MEMBER_DIMENSIONS:
+            members = coordinates.get(dim, xr.Variable((dim,), np.arange(size)) if size > 1 else members)
+    if members is None or members.dtype.kind in "iuf":
+        return members
+    return xr.Variable(members.dims, np.arange(members.size).reshape(members.shape))
 
 
 def _labels(name: Hashable, coordinate: xr.Variable) -> list[str]:

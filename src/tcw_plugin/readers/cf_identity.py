@@ -9,10 +9,18 @@ import xarray as xr
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.times import HOUR, Durations, Times, parse_duration
 from tcw_plugin.grid.grid import Grid
-from tcw_plugin.readers.cf_axes import find
+from tcw_plugin.readers.cf_axes import find, member_numbers
 from tcw_plugin.readers.cf_times import dates, durations
 from tcw_plugin.readers.series import SPREAD, TIME_MEANS
-from tcw_plugin.variables.table import AT_HEIGHT, UPPER_AIR, Aggregation, canonical_name, is_known, split_name
+from tcw_plugin.variables.table import (
+    AT_HEIGHT,
+    PARAMETERS,
+    UPPER_AIR,
+    Aggregation,
+    canonical_name,
+    is_known,
+    split_name,
+)
 from tcw_plugin.variables.units import HEIGHTS, Conversion, identify
 
 _WINDOW_IN_NAME = re.compile(r"(tp|cp|total_precipitation|mx2t|mn2t)_?(\d+)(?:h|hr)?", re.IGNORECASE)
@@ -26,6 +34,11 @@ _ERA5_ACCUMULATIONS = {
     *("ewss", "nsss", "lgws", "mgws", "bld", "gwd"),
 }
 _SURFACE_NAMES = {"geopotential_at_surface", "surface_geopotential", "orog", "orography", "surface_altitude"}
+# WeatherBench 2 often states no units, and then has ERA5's. Its relative humidity alone may be a fraction or %.
+_WEATHERBENCH_NAMES = {
+    *(row.weatherbench for param, row in PARAMETERS.items() if param != "r"),
+    *("geopotential_at_surface", "standard_deviation_of_orography", "toa_incident_solar_radiation"),
+}
 
 
 def array_name(array: xr.DataArray) -> str:
@@ -58,8 +71,8 @@ def recognise(array: xr.DataArray, level: float | None, is_scalar_level: bool) -
     if level is None and param in UPPER_AIR - {"z"}:
         raise TcwError(f"has no pressure level. Rename it to say which, as in {param}_850")
     units = array.attrs.get("units")
-    if units is None and str(array.name).startswith("total_precipitation_"):
-        units = "m"  # WeatherBench 2 states none on the totals that it derives
+    if units is None and is_known(param) and re.sub(r"_\d+(hr?)?$", "", str(array.name)) in _WEATHERBENCH_NAMES:
+        units = PARAMETERS[param].units
     long_name = str(array.attrs.get("long_name", array.name))
     return identify(param, level, None if units is None else str(units), long_name, _aggregation(array, param))
 
@@ -82,7 +95,9 @@ def refuse_time_means(times: Times, leads: Durations | None, history: str) -> No
         raise TcwError(TIME_MEANS)
 
 
-def interval_lengths(array: xr.DataArray, dataset: xr.Dataset, grid: Grid) -> xr.Variable | None:
+def interval_lengths(
+    array: xr.DataArray, dataset: xr.Dataset, grid: Grid, leads: xr.Variable | None
+) -> xr.Variable | None:
     """How long before its valid time each accumulation or extreme begins; None if unstated, as ERA5's hour is."""
     for role in ("valid_time", "lead", "time"):
         axis = find(array, role)
@@ -90,6 +105,8 @@ def interval_lengths(array: xr.DataArray, dataset: xr.Dataset, grid: Grid) -> xr
             decode = durations if role == "lead" else dates
             return _bounded_lengths(decode(axis), decode(dataset.variables[axis.attrs["bounds"]]))
     lead = find(array, "lead")
+    if lead is None and leads is not None and leads.values.any():  # a forecast that states only its start
+        lead = leads
     stated = array.attrs.get("accumulation_period")
     if lead is not None and (stated == "since start" or "start of the forecast" in str(array.attrs.get("comment"))):
         return durations(lead)
@@ -99,7 +116,7 @@ def interval_lengths(array: xr.DataArray, dataset: xr.Dataset, grid: Grid) -> xr
         return _constant(parse_duration(str(stated)))
     if windowed := _WINDOW_IN_NAME.fullmatch(str(array.name)):
         return _constant(int(windowed[2]) * HOUR)
-    member = find(array, "member")
+    member = member_numbers(array)
     is_ensemble = member is not None and member.values.size > 1
     is_era5_land = abs(grid.row_spacings[0] - 0.1) < 1e-3
     if lead is not None or is_ensemble or is_era5_land:

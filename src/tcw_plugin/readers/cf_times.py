@@ -11,7 +11,17 @@ from tcw_plugin.base.errors import TcwError
 from tcw_plugin.readers.cf_axes import find
 
 # Coordinates that files often fail to declare as such.
-_COORDINATE_NAMES = {"latitude", "longitude", "lat", "lon", "valid_time", "expver"}
+_COORDINATE_NAMES = {
+    "latitude",
+    "longitude",
+    "lat",
+    "lon",
+    "valid_time",
+    "forecast_reference_time",
+    "reftime",
+    "init_time",
+    "expver",
+}
 _ORIGIN = re.compile(
     r"(\d{1,4})(?:[-/]?(\d\d?)(?:[-/]?(\d\d?))?)?"
     r"(?:[T ](\d\d?)(?::?(\d\d?)(?::?(\d\d?(?:\.\d*)?))?)?)?"
@@ -77,7 +87,8 @@ def valid_times(array: xr.DataArray) -> xr.Variable | None:
     if time is None or lead is None:
         return None if time is None else dates(time)
     # CF's `time` is the valid time, but many files give that name to the forecast's start.
-    has_own_start = "forecast_reference_time" in array.coords or lead.dims == time.dims != ()
+    start = find(array, "start")
+    has_own_start = (start is not None and start is not time) or lead.dims == time.dims != ()
     if has_own_start and time.attrs.get("standard_name") == "time":
         return dates(time)
     return dates(time) + durations(lead)
@@ -87,12 +98,17 @@ def lead_times(array: xr.DataArray, valid: xr.Variable) -> xr.Variable | None:
     """From each field's start to its valid time; None for analyses."""
     if array.attrs.get("GRIB_dataType") == "an":
         return None
-    lead, start = find(array, "lead"), array.coords.variables.get("forecast_reference_time")
+    lead, start, time = find(array, "lead"), find(array, "start"), array.coords.variables.get("time")
     if lead is not None and set(lead.dims) <= set(valid.dims):
         return durations(lead)
-    if start is not None and set(start.dims) <= set(valid.dims):
-        return valid - dates(start)
-    return None
+    if start is None and time is not None and time.dtype.kind == "M":  # beside `valid_time`, it is the start
+        start = time
+    if start is None or not set(start.squeeze().dims) <= set(valid.dims):
+        return None
+    leads = valid - dates(start.squeeze())
+    # Analyses have a `time` that is their valid time, or one that is left over from a selection.
+    is_analysis = (start is time and not leads.values.any()) or (leads.values < np.timedelta64(0, "s")).any()
+    return None if is_analysis else leads
 
 
 def durations(lead: xr.Variable) -> xr.Variable:

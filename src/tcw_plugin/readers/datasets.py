@@ -1,12 +1,19 @@
 """NetCDF files, CF Zarr stores and a caller's own data, as xarray datasets."""
 
-from contextlib import closing, nullcontext
+from collections.abc import Hashable, Mapping
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import CachingFileManager, NetCDF4DataStore, StoreBackendEntrypoint, ZarrBackendEntrypoint
+from xarray.backends import (
+    CachingFileManager,
+    InMemoryDataStore,
+    NetCDF4DataStore,
+    StoreBackendEntrypoint,
+    ZarrBackendEntrypoint,
+)
 
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.readers.cf import read_arrays
@@ -22,6 +29,7 @@ _OPTIONS: dict[str, Any] = {
     "cache": False,
     "create_default_indexes": False,
 }
+_UNDECODED: dict[str, Any] = {"mask_and_scale": False, "decode_coords": False, "concat_characters": False}
 
 
 def read_netcdf(path: Path, origin: str) -> list[Found]:
@@ -34,8 +42,7 @@ def read_netcdf(path: Path, origin: str) -> list[Found]:
     try:
         with HDF5_LOCK, closing(file):
             check_classic_length(path)
-            opened = xr.open_dataset(NetCDF4DataStore(file), engine=StoreBackendEntrypoint, **_OPTIONS)
-            dataset = with_decoded_coordinates(opened)
+            dataset = _decoded(*NetCDF4DataStore(file).load())
     except (OSError, ValueError, IndexError, TypeError, RuntimeError) as error:
         raise TcwError(f"{origin} is cut off or damaged ({error}). Download it again.") from None
     return read_arrays(dataset, origin, read, in_file=True)
@@ -44,8 +51,8 @@ def read_netcdf(path: Path, origin: str) -> list[Found]:
 def read_zarr(location: str) -> list[Found]:
     is_remote = "://" in location  # a server cannot list the arrays of a store
     try:
-        opened = xr.open_dataset(location, engine=ZarrBackendEntrypoint, consolidated=is_remote, **_OPTIONS)
-        dataset = with_decoded_coordinates(opened)
+        raw = xr.open_dataset(location, engine=ZarrBackendEntrypoint, consolidated=is_remote, **_UNDECODED, **_OPTIONS)
+        dataset = _decoded(raw.variables, raw.attrs)
     except Exception as error:  # each file system has its own
         raise TcwError(f"Could not open {location} with xarray: {error}") from error
     return read_arrays(dataset, location, np.asarray)
@@ -55,6 +62,36 @@ def read_dataset(dataset: xr.Dataset, origin: str = "the dataset") -> list[Found
     with HDF5_LOCK:
         dataset = with_decoded_coordinates(dataset)
     return read_arrays(dataset, origin, _read_given)
+
+
+def _decoded(stored: Mapping[Hashable, xr.Variable], attributes: Mapping[Hashable, Any]) -> xr.Dataset:
+    """xarray unpacks and masks, once the things that it would misread or refuse are put right."""
+    dims = {dim for variable in stored.values() for dim in variable.dims}
+    variables = {name: variable for name, variable in stored.items() if variable.dims or name not in dims}
+    for variable in variables.values():
+        for key in ("coordinates", "bounds"):
+            if not isinstance(variable.attrs.get(key, ""), str):
+                del variable.attrs[key]
+        if variable.dtype.kind == "f":
+            variable.attrs.pop("dtype", None)  # by which xarray knows the integers that it wrote for booleans
+        if variable.dtype.kind in "fiu":
+            _cast_markers(variable.attrs, variable.dtype)
+    store = InMemoryDataStore(variables, attributes)
+    return with_decoded_coordinates(xr.open_dataset(store, engine=StoreBackendEntrypoint, **_OPTIONS))
+
+
+def _cast_markers(attributes: dict[Hashable, Any], dtype: np.dtype[Any]) -> None:
+    """xarray compares markers of missing values as they are, and -999.9 is another number in float32."""
+    numbers = []
+    for marker in (each for key in ("_FillValue", "missing_value") for each in np.ravel(attributes.pop(key, []))):
+        with suppress(ValueError, TypeError):  # text that is no number
+            numbers.append(float(marker))
+    markers = np.array([number for number in numbers if not np.isnan(number)])
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype.kind != "f" and (kind := {"true": "u", "false": "i"}.get(str(attributes.get("_Unsigned")))):
+            markers = markers.astype(np.int64).astype(f"{kind}{dtype.itemsize}")
+        if markers.size:
+            attributes["missing_value"] = markers.astype(np.result_type(dtype, np.float32))
 
 
 def _read_given(window: xr.Variable) -> np.ndarray:

@@ -9,6 +9,7 @@ from tcw_plugin.readers.index import FieldIndex
 from tcw_plugin.readers.locations import Input, locate
 from tcw_plugin.readers.scan import scan
 from tcw_plugin.readers.series import Series, Unusable
+from tcw_plugin.variables.table import Variable
 from tcw_plugin.writers.parts import existing
 
 
@@ -22,9 +23,24 @@ def open_forecast(given: Input) -> FieldIndex:
         raise TcwError(f"{given} does not exist. Give a forecast, such as one that `tcw forecast` wrote.")
     found = scan(locate(inputs))
     usable = [each for each in found if isinstance(each, Series) and not each.is_undated]
+    if any(part.lead_times.any() for part in usable):
+        usable = [kept for part in usable for kept in _after_start(part)]
     unusable = [each for each in found if isinstance(each, Unusable)]
     if not usable:
         raise TcwError(str(unusable[0]) if unusable else "The forecast holds no field with a time.")
     if unusable:
         log.warning("%d variable(s) are left out. %s", len(unusable), unusable[0])
     return FieldIndex(usable, Counter(part.grid for part in usable).most_common(1)[0][0])
+
+
+def require_same_quantity(own: Variable, true: Variable, forecast: str) -> None:
+    if (own.units, own.aggregation) != (true.units, true.aggregation):
+        raise TcwError(
+            f"{own.name} differs in units or kind between {forecast} ({own.units}) and the data "
+            f"({true.units}). Convert one of them."
+        )
+
+
+def _after_start(part: Series) -> list[Series]:
+    """An interval that reaches before the start is not forecast. WeatherBench 2 holds NaN there."""
+    return [part] if part.windows is None or part.leads is None else part.where(part.windows <= part.leads)

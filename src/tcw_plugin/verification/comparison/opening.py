@@ -41,7 +41,7 @@ def open_forecasts(
     written = {
         place: open_forecast(entry)
         for place, (entry, path) in enumerate(zip(entries, paths, strict=True))
-        if not isinstance(entry, TrainedModel) and (is_dataset(entry) or "://" in str(entry) or not _is_run(path))
+        if not isinstance(entry, TrainedModel) and not (_is_local(entry) and _is_run(path))
     }
     if len(written) == len(entries) and (steps or members is not None):
         raise TcwError("--steps and --members are for runs. A forecast file is scored as it is: leave them out.")
@@ -56,6 +56,10 @@ def open_forecasts(
             Run(name, model, open_data, steps, ensemble if ensemble and (ensemble.noisy or is_first) else None)
         )
     return forecasts, open_data
+
+
+def _is_local(entry: "str | Path | xarray.Dataset") -> bool:
+    return isinstance(entry, str | os.PathLike) and not is_dataset(entry) and "://" not in str(entry)
 
 
 def _is_run(path: Path) -> bool:

@@ -19,6 +19,7 @@ from tcw_plugin.readers.selection import Selection
 from tcw_plugin.variables.table import Variable
 from tcw_plugin.verification.comparison.forecast_source import ForecastSource
 from tcw_plugin.verification.comparison.runs import Run
+from tcw_plugin.verification.forecast_files import require_same_quantity
 from tcw_plugin.verification.pairs import Truth, thinned, verifiable
 
 
@@ -102,12 +103,7 @@ def _truth_data(
         if not shared:
             raise TcwError(f"{each.name} has none of the variables that are scored: {listing(names(variables))}.")
         for own in shared:
-            true = source.variables[own.name]
-            if (own.units, own.aggregation) != (true.units, true.aggregation):
-                raise TcwError(
-                    f"{own.name} differs in units or kind between {each.name} ({own.units}) and the data "
-                    f"({true.units}). Convert one of them."
-                )
+            require_same_quantity(own, source.variables[own.name], each.name)
     return source, variables
 
 
