@@ -66,7 +66,7 @@ def test_the_example_trains_and_forecasts_through_the_command(example, simulated
     assert forecast.returncode == 0, forecast.stderr
 
     model = tcw_plugin.load(tmp_path / "run")
-    conditioner = model.network.networks[0].conditioner
+    conditioner = model.forecaster.network.conditioner
     assert isinstance(conditioner, example.Euler) and conditioner.hours == 6
     assert model.metadata.provenance.packages["conditioner"] == "tcw-example"
     with xarray.open_dataset(tmp_path / "forecast.nc") as written:

@@ -27,8 +27,8 @@ def forecast(start, *leads, bias=0, spacing=30, **keys):
     return [message(START + start * H, *each, spacing, **STEP_ZERO | keys) for each in zip(leads, values, strict=True)]
 
 
-def rain(start, *leads):
-    return [message(START + start * H, lead, lead, window=lead, **RAIN) for lead in leads]
+def rain(start, *leads, **keys):
+    return [message(START + start * H, lead, lead, window=lead, **RAIN | keys) for lead in leads]
 
 
 def leads_read(*inputs, **selection):
@@ -93,6 +93,46 @@ def test_each_cycle_gives_its_analysis_and_its_short_forecast_gives_the_rain(tmp
     assert open_source([tmp_path]).read(START + 12 * H, ["tp"])[0, 0] == pytest.approx(0.006)
 
 
+@pytest.mark.parametrize(
+    "stray",
+    [
+        [*forecast(0, 6, 12), message(START, 6, 50, window=6, **RAIN)],
+        [*forecast(0, 6, 48), *rain(0, 6, 48)],
+        [message(START, 6, 50, window=6, **RAIN, centre="ecmf")],
+        rain(0, 6, 48, centre="ecmf"),
+    ],
+    ids=["short", "long", "another centre's rain alone", "and long"],
+)
+def test_a_stray_forecast_neither_replaces_nor_removes_an_archive_s_rain(tmp_path, stray):
+    hourly = (message(START, hour, 1, window=1, **RAIN) for hour in range(1, 13))
+    written(tmp_path / "era5.grib", *analyses(0, 6, 12), *hourly)
+    written(tmp_path / "stray.grib", *stray)
+    source = open_source([tmp_path])
+    assert [source.read(START + hour * H, ["tp"])[0, 0] for hour in (6, 12)] == pytest.approx([0.006, 0.006])
+
+
+@pytest.mark.parametrize(("centre", "hours"), [("kwbc", [0, 6, 24]), ("ecmf", [0, 6])])
+def test_step_zero_is_an_analysis_only_from_the_same_centre_and_adds_no_variable(tmp_path, caplog, centre, hours):
+    written(tmp_path / "era5.grib", *analyses(0, 6))
+    written(
+        tmp_path / "fc.grib", *forecast(24, 0, 6, centre=centre), *forecast(24, 0, 6, centre=centre, shortName="2d")
+    )
+    assert list(leads_read(tmp_path)) == hours
+    assert ("but for their step 0" in caplog.text) == (24 in hours)
+    assert list(open_source([tmp_path]).variables) == ["2t"]
+
+
+def test_appending_lets_no_forecast_keep_out_an_analysis(tmp_path):
+    store = tcw_plugin.prepare(written(tmp_path / "first.grib", *analyses(0, 6)), tmp_path / "x.zarr")
+    ahead, later = written(tmp_path / "fc.grib", *forecast(6, 6)), written(tmp_path / "later.grib", *analyses(12, 18))
+    with pytest.raises(TcwError, match="only a forecast for 2020-01-10T12"):
+        tcw_plugin.prepare(ahead, store, append=True)
+    tcw_plugin.prepare(ahead, store, append=True, use_forecasts=True)
+    with pytest.raises(TcwError, match="holds a forecast for 2020-01-10T12"):
+        tcw_plugin.prepare(later, store, append=True)
+    assert leads_read(tcw_plugin.prepare([store, later], tmp_path / "new.zarr")) == {0: 0, 6: 0, 12: 0, 18: 0}
+
+
 @given(st.dictionaries(st.sampled_from([0, 6, 12]), st.sets(st.sampled_from([0, 6, 12, 18]), min_size=1), min_size=1))
 def test_each_time_comes_from_its_shortest_lead(tmp_path_factory, cycles):
     messages = (each for start, leads in cycles.items() for each in forecast(start, *leads))
@@ -139,6 +179,15 @@ def test_a_forecast_is_never_its_own_truth(folder, tmp_path, use_forecasts):
     for itself in (folder / "ifs.grib", store):
         with pytest.raises(TcwError, match="No start"):
             tcw_plugin.evaluate(elsewhere, itself, use_forecasts=use_forecasts)
+
+
+def test_a_forecast_is_not_its_own_truth_when_either_is_cut_or_regridded(run, simulated, tmp_path):
+    model = tcw_plugin.load(run)
+    whole = model.forecast(simulated, "1d")
+    coarse = tcw_plugin.prepare(whole, tmp_path / "coarse.zarr", grid=30)
+    for scored, truth in ((whole.isel(lead=[0, 1]), whole), (whole.isel(latitude=slice(4)), whole), (whole, coarse)):
+        with pytest.raises(TcwError, match=r"No start|its own truth"):
+            tcw_plugin.evaluate(scored, truth)
 
 
 def test_another_forecast_is_the_truth_when_it_is_given_alone(folder, tmp_path):

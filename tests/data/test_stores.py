@@ -105,7 +105,7 @@ prepare(source, store, append=append == "True")
 
 
 @pytest.mark.usefixtures("_three_dates_a_chunk")
-@pytest.mark.parametrize(("append", "mark"), [(False, "2.0.0.0"), (False, "stdev"), (True, "/partial -> ")])
+@pytest.mark.parametrize(("append", "mark"), [(False, "2.0.0.0"), (False, "stdev"), (True, "/store -> ")])
 def test_a_killed_run_is_no_store_and_resumes_to_the_same(tmp_path, caplog, append, mark):
     fields = (message(name, 250 + hour, T0 + hour * HOUR) for hour in range(12) for name in ("2t", "2d"))
     source, store = grib(tmp_path / "a.grib", *fields), tmp_path / "x.zarr"

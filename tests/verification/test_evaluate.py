@@ -85,7 +85,7 @@ def test_a_run_on_another_grid_with_fewer_variables_is_compared_on_the_firsts_te
 
 def test_the_training_period_is_scored_only_on_request_and_then_says_so(run, simulated):
     period = {"start": "2020-01-10", "end": "2020-01-10", "leads": "6h"}
-    with pytest.raises(TcwError, match=r"training period of run .*--allow-training-period"):
+    with pytest.raises(TcwError, match=r"training period of run .*allow_training_period"):
         evaluate(run, simulated, **period)
     result = evaluate(run, simulated, **period, allow_training_period=True)
     assert row_of(result, lead="6h")["starts"] == 4

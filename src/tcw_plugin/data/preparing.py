@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.files import refuse_existing, restore_replaced
 from tcw_plugin.base.progress import log
-from tcw_plugin.base.times import format_duration, format_time
+from tcw_plugin.base.times import Times, format_duration, format_time
 from tcw_plugin.data.indexed import IndexedSource
 from tcw_plugin.data.store.metadata import read_contents
 from tcw_plugin.data.store.writing import write_store
@@ -104,6 +105,9 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
             f"--append adds dates after the store's last, {format_time(old.dates[-1])}, and cannot add "
             f"{format_time(unplaced[0])}. Skip those with --start, or prepare a new store from this one and the files."
         )
+    marks = forecast_leads(FieldIndex(stored, grid))
+    if not selection.use_forecasts:
+        _refuse_to_mix(source.forecast_leads.keys(), earlier, marks.keys(), old.dates[-1].item(), path)
     if not len(later):
         log.warning(f"{path} already has every date of the input.")
         return
@@ -113,7 +117,20 @@ def _append(locations: list[Input], selection: Selection, path: Path) -> None:
     for name, low, high in zip(old.names, old.moments.minimum, old.moments.maximum, strict=True):
         source.check_plausible(source.variables[name], np.array([low, high]), str(path))
     source.report_absences(later)
-    marks = forecast_leads(FieldIndex(stored, grid))
     source.forecast_leads = marks | {time: x for time, x in source.forecast_leads.items() if time > old.dates[-1]}
     job = job_name([*locations, path / ".zattrs"], selection)
     write_store(source, later, frequency or step, path, job, overwrite=True, old=old)
+
+
+def _refuse_to_mix(new: Set[datetime], times: Times, marks: Set[datetime], last: datetime, path: Path) -> None:
+    """A store's dates never change, so a forecast in it keeps out the analysis. `new` and `marks` are forecasts."""
+    if not marks and (forecasts := [time for time in sorted(new) if time > last]):
+        raise TcwError(
+            f"{path} holds analyses, and the input has only a forecast for {format_time(forecasts[0])}, which no "
+            "analysis could replace later. To append it all the same, give --use-forecasts."
+        )
+    if analyses := sorted(marks & set(times.tolist()) - new):
+        raise TcwError(
+            f"{path} holds a forecast for {format_time(analyses[0])}, which --append cannot replace by the analysis. "
+            "Prepare a new store from this one and the files, or skip those dates with --start."
+        )

@@ -1,20 +1,23 @@
 """Telling analyses from the forecasts that lie among them, which must not pass for a start or for the truth."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.times import NO_TIMES, Times
-from tcw_plugin.readers.index import FieldIndex, agree, is_empty
+from tcw_plugin.grid.regrid import covers, regridder
+from tcw_plugin.readers.index import Copy, FieldIndex, agree, is_empty
 from tcw_plugin.readers.series import Series
 from tcw_plugin.variables.table import INVARIANT
 
 # Archives take what no analysis has, such as rain, from forecasts of up to 30 h.
 _SHORT_RANGE = np.timedelta64(36, "h")
+_ECMWF = 98  # the centre of analyses that name none, which are taken for ERA5
 _AFTER_ANALYSES = 4  # in priority, past every difference between two analyses
 
 
@@ -39,7 +42,7 @@ def without_scored(kept: list[Series], found: Sequence[Series], scored: FieldInd
     """The `kept` series less a forecast that is being scored, which may be among those `found` under any name."""
     starts, origins = np.array(scored.starts, "datetime64[s]"), {part.origin for part in scored.all_series}
     for part in found:
-        if part.origin not in origins and _is_copy(part, scored, starts):
+        if part.origin not in origins and _is_copy(part, scored):
             origins.add(part.origin)
 
     def others(part: Series) -> list[Series]:
@@ -61,19 +64,34 @@ def forecast_leads(index: FieldIndex) -> dict[datetime, timedelta]:
     return {time: lead for time, lead in shortest.items() if lead}
 
 
-def _is_copy(part: Series, scored: FieldIndex, starts: Times) -> bool:
-    """Judged by its longest lead, at which two models differ most."""
-    if not (_is_state(part) and part.lead_times.any() and part.variable.name in scored.series):
+def _is_copy(part: Series, scored: FieldIndex) -> bool:
+    """Whole, cut out or regridded. It is judged by the longest lead that they share, where two models differ most."""
+    if not (_is_state(part) and part.lead_times.any()):
         return False
-    leads = part.lead_times * np.isin(part.starts, starts)
-    if not leads[index := int(leads.argmax())] or is_empty(values := part.load(index)):
+    own = {key: index for index, key in enumerate(_leads_and_times(part)) if key[0]}
+    shared = [
+        (key, theirs, place)
+        for theirs in scored.series.get(part.variable.name, ())
+        if part.member in (None, theirs.member)
+        for place, key in enumerate(_leads_and_times(theirs))
+        if key in own
+    ]
+    last = max((key for key, _, _ in shared), default=None)
+    return any(_are_alike((part, own[key]), (theirs, place)) for key, theirs, place in shared if key == last)
+
+
+def _leads_and_times(part: Series) -> Iterator[tuple[timedelta, datetime]]:
+    return zip(part.lead_times.tolist(), part.times.tolist(), strict=True)
+
+
+def _are_alike(first: Copy, second: Copy) -> bool:
+    small, large = sorted((first, second), key=lambda copy: copy[0].grid.size)
+    if not covers(large[0].grid, small[0].grid) or is_empty(values := small[0].load(small[1])):
         return False
-    return any(
-        agree((part, index), values, (theirs, place), theirs.load(place))
-        for theirs in scored.series[part.variable.name]
-        if theirs.grid == part.grid and part.member in (None, theirs.member)
-        for place in np.flatnonzero((theirs.times == part.times[index]) & (theirs.lead_times == leads[index])).tolist()
-    )
+    others = large[0].load(large[1])
+    if large[0].grid != small[0].grid:
+        others = regridder(large[0].grid, small[0].grid)(others)
+    return agree(small, values, large, others)
 
 
 def _is_state(part: Series) -> bool:
@@ -117,21 +135,38 @@ def _analyses(found: list[Series]) -> list[Series]:
 
 
 def _without_forecasts(found: list[Series], analyses: list[Series]) -> list[Series]:
-    """Of the forecasts there stay their step 0, and the short ones of variables that no analysis has."""
-    analysed, members = {part.variable.name for part in analyses}, {part.member for part in analyses}
+    """Of the forecasts from the analyses' centre there stay their step 0, and short ones of what no analysis has."""
+    analysed, members = {part.variable.name for part in analyses}, {None, 0, *(part.member for part in analyses)}
     grids = list({id(part.grid): part.grid for part in analyses}.values())
+    centres = {None, *(part.centre or _ECMWF for part in analyses)}
+    # An archive's forecasts add variables to its analyses. Other forecasts repeat theirs.
     repeating = {part.origin for part in found if part.variable.name in analysed and part.lead_times.any()}
-    long_range = _starts_of_forecasts([each for part in found for each in part.where(part.lead_times > _SHORT_RANGE)])
 
-    def kept(part: Series) -> list[Series]:
-        is_forecast = part.lead_times.astype(bool)
-        if part.origin in repeating and (part.grid not in grids or part.member not in {None, 0, *members}):
-            return []
-        if part.origin in repeating and not part.variable.aggregation:
-            return part.where(~is_forecast)
-        return part.where(~(is_forecast & np.isin(part.starts, long_range.get(part.variable.name, NO_TIMES))))
+    def is_foreign(part: Series) -> bool:
+        if part.origin in repeating:
+            return part.centre not in centres or part.grid not in grids or part.member not in members
+        return part.centre not in centres and (bool(part.lead_times.any()) or part.priority >= _AFTER_ANALYSES)
 
-    return [each for part in found for each in kept(part)]
+    found = [part for part in found if not is_foreign(part)]
+    archive = _short_range([part for part in found if part.origin not in repeating])
+    others, archived = [part for part in found if part.origin in repeating], {part.variable.name for part in archive}
+    step_zero = [part for part in others if part.variable.name in analysed | INVARIANT]
+    added = [part for part in others if part.variable.aggregation and part.variable.name not in archived | analysed]
+    return (
+        archive
+        + [each for part in step_zero for each in part.where(~part.lead_times.astype(bool))]
+        + _short_range(added)
+    )
+
+
+def _short_range(found: list[Series]) -> list[Series]:
+    """Without the forecasts that go on for long."""
+    long = _starts_of_forecasts([each for part in found for each in part.where(part.lead_times > _SHORT_RANGE)])
+
+    def is_long(part: Series) -> NDArray[np.bool_]:
+        return part.lead_times.astype(bool) & np.isin(part.starts, long.get(part.variable.name, NO_TIMES))
+
+    return [each for part in found for each in part.where(~is_long(part))]
 
 
 def _notice(found: list[Series], kept: list[Series]) -> str | None:
@@ -144,4 +179,5 @@ def _notice(found: list[Series], kept: list[Series]) -> str | None:
     lost = {part.origin for part in forecasts if not np.isin(part.times, held.get(part.variable.name, NO_TIMES)).all()}
     if not lost:
         return None
-    return f"the forecasts in {listing(sorted(lost), 4)}. To use them, give them alone or with --use-forecasts."
+    but = ", but for their step 0" * any(part.origin in lost and _is_state(part) for part in kept)
+    return f"the forecasts in {listing(sorted(lost), 4)}{but}. To use them, give --use-forecasts."

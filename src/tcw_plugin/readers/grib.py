@@ -89,6 +89,7 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
             priority=header.priority,
             simulated=header.simulated,
             own_forecast=header.own_forecast,
+            centre=header.centre,
         )
 
 

@@ -38,6 +38,7 @@ class Header:
     priority: int
     simulated: bool
     own_forecast: bool
+    centre: int
     is_analysis: bool  # by its own word; step 0 of a forecast does not say so
 
 
@@ -74,6 +75,7 @@ def read_header(handle: int, reference: datetime) -> Header:
         order,
         simulated=marks == (254, 2),
         own_forecast=_is_own(handle),
+        centre=_get(handle, "centre", int),
         is_analysis=not lead and _get(handle, "dataType") == "an",
     )
 

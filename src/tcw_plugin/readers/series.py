@@ -43,6 +43,7 @@ class Series:
     priority: int = 0  # of two fields for one time the lower priority is used
     simulated: bool = False
     own_forecast: bool = False  # whether tcw made it
+    centre: int | None = None  # who made it, which only GRIB says
     random_access: bool = False  # whether training can read it where it lies
 
     @property
