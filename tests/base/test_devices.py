@@ -31,3 +31,9 @@ def test_an_ensemble_that_would_fill_the_machine_is_refused(run, simulated, monk
     ):
         with pytest.raises(TcwError, match=r"^Out of memory\. 99 member.*fewer `members`"):
             job()
+
+
+def test_a_card_whose_driver_cannot_start_is_not_used(run, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert tcw_plugin.load(run).forecaster.device.type == "cpu"

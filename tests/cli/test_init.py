@@ -114,7 +114,7 @@ def test_large_data_on_a_cpu_is_regridded_with_a_notice(era5, tmp_path, notices)
 
 
 def test_the_gpus_are_by_default_those_visible(era5, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setattr("tcw_plugin.config.init.gpu_count", lambda: 4)
     assert written(era5, tmp_path, gpus=None)[1].training.devices == 4
 
 

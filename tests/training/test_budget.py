@@ -1,6 +1,7 @@
 """`max_time` on a clock that ticks only when a network runs or a date is read, so that nothing here is timed."""
 
 import re
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -61,3 +62,22 @@ def test_a_slow_start_still_leaves_half_of_the_budget_to_the_steps(clock, tmp_pa
     run = train_slowly(clock, tmp_path, 500)
     assert metrics(run, timings=True)[-1]["seconds"] == pytest.approx(100, abs=1)
     assert "the run will take longer" in caplog.text
+
+
+def test_compiling_takes_no_time_from_a_later_stage(clock, tmp_path, monkeypatch):
+    forward, compiled = Network.forward, set()
+
+    def slow_for_each_new_shape(self, features, *rest):
+        if self.training and len(features) not in compiled:
+            compiled.add(len(features))
+            clock.now += 30
+        return forward(self, features, *rest)
+
+    monkeypatch.setattr(Network, "forward", slow_for_each_new_shape)
+    monkeypatch.setattr("tcw_plugin.training.engine._compile", lambda _: None)
+    stages = "training.stages=[{share: 0.2, members: 2}]"
+    run = train_slowly(clock, tmp_path, 0, stages, "training.compile=true", "forecast.steps=24h")
+    seconds = [row["seconds"] for row in metrics(run, timings=True)]
+    assert compiled >= {4, 8}
+    assert max(later - earlier for earlier, later in pairwise(seconds)) < 20
+    assert 185 < clock.now < 215

@@ -18,6 +18,7 @@ from tcw_plugin.anemoi.export import load_exported
 from tcw_plugin.anemoi.metadata import DATASET
 from tcw_plugin.anemoi.settings import duration, refuse_conflicts
 from tcw_plugin.anemoi.states import State, StateSource, grid_order, output_state, points_of, same_points
+from tcw_plugin.base.devices import out_of_memory_advice
 from tcw_plugin.base.errors import TcwError, listing
 from tcw_plugin.base.progress import log
 from tcw_plugin.base.times import ZERO, format_duration, format_time
@@ -61,9 +62,10 @@ class TcwRunner(Runner):
         states = self._initial_states(initial)
         source = StateSource(self._spec, states, partial(self._forcings, initial))
         conditions = InitialConditions(forecaster, source, {max(states): max(states) - min(states)})
-        for prediction in predict(forecaster, conditions, plan, to_host=True):
-            if prediction.lead:
-                yield {DATASET: output_state(initial, self._spec, prediction, places)}
+        with out_of_memory_advice("If the GPU is too small for the model, set `device: cpu`."):
+            for prediction in predict(forecaster, conditions, plan, to_host=True):
+                if prediction.lead:
+                    yield {DATASET: output_state(initial, self._spec, prediction, places)}
 
     def create_output(self, dataset_name: str, metadata: Any) -> Any:
         described, simulated = metadata.variables_metadata, self.tcw.metadata.provenance.simulated

@@ -48,7 +48,7 @@ def train(
     if parent:
         config = inheriting(config, parent)
     folder = RunFolder(Path(out).expanduser(), lambda stored: read_config(stored).model_dump(mode="json"))
-    with stoppable(), running_fabric(config.training, device) as fabric, ExitStack() as claim:
+    with running_fabric(config.training, device) as fabric, stoppable(), ExitStack() as claim:
         ranks.on_first(lambda: claim.enter_context(folder.claimed(config.model_dump(mode="json"))))
         budget = Budget(config.training.max_time)
         dataset = _open_in_turn(config, inputs, budget)

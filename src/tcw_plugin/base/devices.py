@@ -14,9 +14,14 @@ Precision = Literal["bf16", "float32"]
 CPU = torch.device("cpu")
 
 
+def gpu_count() -> int:
+    """Of those that can be used. Torch also counts cards whose driver is too old for it, and warns of that."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def choose_device(asked: str | torch.device | None = None) -> torch.device:
     """By default a GPU if there is one."""
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    gpus = [f"cuda:{number}" for number in range(gpu_count())]
     devices = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
     name = None if asked is None else str(asked).strip().lower()
     # Scores need float64, which MPS lacks.

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tcw_plugin.base.errors import TcwError
 
 SCHEDULER_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+_held: list[int] = []
 
 
 class StoppedError(TcwError):
@@ -18,6 +19,12 @@ class StoppedError(TcwError):
 
 class _Stop(BaseException):
     """Like KeyboardInterrupt, it passes every handler that would take it for a fault of the data."""
+
+
+def hold_until_stoppable() -> None:
+    """From now on, a scheduler's signal waits for the next `stoppable` block, if any comes."""
+    for number in SCHEDULER_SIGNALS:
+        signal.signal(number, lambda number, _: _held.append(number))
 
 
 @contextmanager
@@ -32,6 +39,8 @@ def stoppable() -> Iterator[None]:
 
     try:
         with _handled(SCHEDULER_SIGNALS, stop):
+            if _held:
+                stop(_held.pop(), None)
             yield
     except _Stop:
         raise StoppedError(f"Stopped by {signal.Signals(received[0]).name}. Run the same command to go on.") from None

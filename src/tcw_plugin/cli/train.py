@@ -1,12 +1,13 @@
 """`tcw train`"""
 
-import signal
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from tcw_plugin.base.stopping import SCHEDULER_SIGNALS, stoppable, uninterrupted
+from tcw_plugin.base.stopping import StoppedError, hold_until_stoppable, uninterrupted
 from tcw_plugin.cli.options import Device, Overrides
 
 
@@ -23,13 +24,14 @@ def train(
 
     Exit status 75 means that a signal stopped the run, and that the same command will go on with it.
     """
-    for number in SCHEDULER_SIGNALS:  # once the run has finished, there is nothing left to stop
-        signal.signal(number, signal.SIG_IGN)
-    with stoppable():
-        with uninterrupted():  # torch does not survive an exception while it loads
-            from lightning_fabric.utilities import rank_zero_only
+    hold_until_stoppable()  # a rank that left before all have met would leave the others waiting
+    with uninterrupted():  # torch does not survive an exception while it loads
+        from lightning_fabric.utilities import rank_zero_only
 
-            from tcw_plugin.api.training import train
+        from tcw_plugin.api.training import train
+        from tcw_plugin.base.ranks import launcher
 
-        run = train(config, paths or None, out, overrides or (), device=device)
-    rank_zero_only(print)(run)
+    is_child = os.environ.get("LOCAL_RANK", "0") != "0" and not launcher()
+    # Fabric kills a process if one that it has started ends with a status, so only the first reports a stop.
+    with suppress(*[StoppedError] * is_child):
+        rank_zero_only(print)(train(config, paths or None, out, overrides or (), device=device))

@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import torch
 import yaml
 
+from tcw_plugin.base.devices import gpu_count
 from tcw_plugin.base.errors import TcwError
 from tcw_plugin.base.files import refuse_existing, staged_outputs
 from tcw_plugin.base.options import positive_duration
@@ -59,7 +59,7 @@ def write_config(
     budget: DurationLike | None = None,
 ) -> None:
     """Write the config `out`, and beside it the JSON Schema that it names. `gpus` defaults to those visible."""
-    gpus = torch.cuda.device_count() if gpus is None else gpus
+    gpus = gpu_count() if gpus is None else gpus
     if not 0 <= gpus <= _MOST_GPUS:
         raise TcwError(f"--gpus is the number of GPUs that will train, from 0 (a CPU) to {_MOST_GPUS}, not {gpus}.")
     try:
@@ -165,7 +165,7 @@ def _test_comment(ends: Sequence[int | str], paths: Sequence[str], member: int |
 
 
 def _devices(gpus: int) -> str:
-    if gpus > max(_GPUS_PER_NODE, torch.cuda.device_count()):
+    if gpus > max(_GPUS_PER_NODE, gpu_count()):
         return f"\n  # {gpus} GPUs take several nodes: start one process for each GPU with srun or torchrun."
     return f"\n  devices: {gpus}  # under srun or torchrun, the launcher decides" if gpus > 1 else ""
 

@@ -8,7 +8,6 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from tcw_plugin.base.devices import out_of_memory_advice
 from tcw_plugin.base.errors import OutOfMemoryError, TcwError, listing
 from tcw_plugin.base.machine import GIB, machine_share
 from tcw_plugin.base.times import format_duration
@@ -22,10 +21,6 @@ from tcw_plugin.model.forecaster import Forecaster
 
 _MOST_MEMBERS_AT_ONCE = 8  # of a forecast, on a GPU
 _FEWEST_STATES_HELD = 4  # by the host for each member: the latest two, the next, and the one being written
-_SMALLER = (
-    "Take one path with --steps hierarchical, or ask for fewer --members, or share them over machines with "
-    "torchrun. If a GPU is too small for the model, give --device cpu."
-)
 
 
 @dataclass(frozen=True)
@@ -50,12 +45,11 @@ def predict(model: Forecaster, initial: InitialConditions, plan: Plan, to_host: 
         values = _blended(model, mix, outputs).unflatten(0, (len(initial.starts), -1))
         return Download(finite(outputs.values(), absent)), Download(values) if to_host or len(groups) > 1 else values
 
-    with out_of_memory_advice(_SMALLER):
-        absent = initial.absent()
-        parts = one_ahead((queued(rollout, mix) for mix in plan.values() for rollout in rollouts), model.device)
-        for lead, mix in plan.items():
-            arrived = (_arrived(model, lead, *part) for part in islice(parts, len(groups)))
-            yield Prediction(lead, heaviest_path(mix).last, _joined(arrived, initial.members))
+    absent = initial.absent()
+    parts = one_ahead((queued(rollout, mix) for mix in plan.values() for rollout in rollouts), model.device)
+    for lead, mix in plan.items():
+        arrived = (_arrived(model, lead, *part) for part in islice(parts, len(groups)))
+        yield Prediction(lead, heaviest_path(mix).last, _joined(arrived, initial.members))
 
 
 def require_host_memory(model: Forecaster, members: int) -> None:

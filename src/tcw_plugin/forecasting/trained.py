@@ -27,6 +27,11 @@ from tcw_plugin.model.checkpoint import checkpoint_path, load_checkpoint
 
 _PERTURBATION = 0.5
 
+_SMALLER = (
+    "Take one path with --steps hierarchical, or ask for fewer --members, or share them over machines with "
+    "torchrun. If a GPU is too small for the model, give --device cpu."
+)
+
 
 class InputError(TcwError):
     """The initial state is absent, incomplete or too old. Unlike other faults, this one may pass by itself."""
@@ -148,7 +153,11 @@ class TrainedModel:
     ) -> Iterator[ForecastStep]:
         forecasts = len(lags) * (ensemble.members if ensemble else 1)
         require_host_memory(self.forecaster, forecasts // len(lags))
-        with progress_bar() as bar, compiled_if_worthwhile(self.forecaster, plan, forecasts):
+        with (
+            progress_bar() as bar,
+            compiled_if_worthwhile(self.forecaster, plan, forecasts),
+            out_of_memory_advice(_SMALLER),
+        ):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))
             for start, lag in lags.items():
                 with _reading_input(), out_of_memory_advice("Give the job more memory."):

@@ -51,13 +51,16 @@ class Trainer:
         """Train until the budget is spent, leaving the best checkpoint in the run folder."""
         self._resume()
         stepper, counters, metrics = self._stepper, self.state.counters, self.state.metrics
-        began = time.monotonic() - counters.elapsed
         with stop_requests() as stop, progress_bar() as bar, closing(self._stages()) as stages:
             task = bar.add_task("Training", total=1)
+            if self.options.compile and self.options.max_time:  # or the compiler could use up a stage's share
+                for stage in self.options.stages_from(stepper.progress):
+                    stepper.warm_up(stage)
+            began = time.monotonic() - counters.elapsed
             self._validate_if_due()
             while stepper.progress < 1:
                 stepper.step(*next(stages))
-                if counters.updates == 1:  # which may have waited minutes for the compiler
+                if counters.updates == 1:  # the first step is slower than the others
                     stepper.record()
                     counters.allowance = self._seconds_for_steps(self._averaged()) if self.options.max_time else None
                     began = time.monotonic()

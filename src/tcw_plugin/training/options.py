@@ -138,6 +138,11 @@ class TrainingOptions(Options):
     def has_ensemble_stage(self) -> bool:
         return any(stage.members > 1 for stage in self.stages)
 
+    def stages_from(self, progress: float) -> list[Stage]:
+        """The current stage, and those to come."""
+        begins = (1 - sum(stage.share for stage in self.stages[first:]) for first in range(len(self.stages)))
+        return [self.stage_at(each) for each in (progress, *(each for each in begins if each > progress))]
+
     def stage_at(self, progress: float) -> Stage:
         """The stage, with its loss filled in."""
         current, begins = Stage(), 1 - sum(stage.share for stage in self.stages)

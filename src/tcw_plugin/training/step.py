@@ -4,6 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count
 
@@ -72,30 +73,21 @@ class Stepper:
         drawn = (sampler.batch(n, self._samples, stage.rollout) for n in count(self.state.counters.updates))
         return prefetched(self.dataset, (samples[part] for samples in drawn for part in self.parts), self.fabric.device)
 
+    def warm_up(self, stage: Stage) -> None:
+        """Have the compiler make this stage's code. Nothing is learned."""
+        with closing(self.batches(stage)) as batches:
+            self._backward(stage, batches)
+        self.state.model.zero_grad()
+
     def step(self, stage: Stage, batches: Iterator[Batch]) -> None:
         """Queue an update on the device, and then record the one before, so that the device never runs out of work."""
-        fabric, began, waited = self.fabric, time.monotonic(), 0.0
-        noise = self._seed(stage)
-        samples: list[Sample] = []
-        losses = []
-        for part in self.parts:
-            asked = time.monotonic()
-            batch = next(batches)
-            waited += time.monotonic() - asked
-            # DDP shares gradients once, after the last part. FSDP would have to hold them unsharded until then.
-            later = part != self.parts[-1] and self.options.strategy == "ddp"
-            with fabric.no_backward_sync(self._objective, enabled=later):
-                loss = self._objective(batch, stage.loss, None if noise is None else upload(noise[part], fabric.device))
-                mean = loss.sum(1).mean() / len(self.parts)
-                # An infinite loss can have a finite gradient. This makes it NaN, which reaches every rank.
-                fabric.backward(mean * (1 + 0 * mean.detach()))
-            samples += batch.samples
-            losses.append(loss.detach())
+        began = time.monotonic()
+        samples, losses, waited = self._backward(stage, batches)
         gradient = whole(torch.nn.utils.clip_grad_norm_(self.state.model.parameters(), _GRADIENT_LIMIT))
         learning_rate, counters = self.options.learning_rate * learning_rate_factor(self.progress), self.state.counters
         self.state.update(learning_rate, ~gradient.isfinite())
         counters.stochastic = stage.members > 1 or self.state.model.spec.options.is_generative
-        results = Download(torch.cat(losses)), Download(gradient)
+        results = Download(losses), Download(gradient)
         self.record()
         self._queued = _Queued(counters.updates, samples, *results, learning_rate, waited, began)
 
@@ -113,6 +105,26 @@ class Stepper:
         since, self._recorded_at = max(step.began, self._recorded_at), time.monotonic()
         self.measures = measures | {"learning_rate": step.learning_rate, "step_seconds": self._recorded_at - since}
         self.state.metrics.add(self.measures)
+
+    def _backward(self, stage: Stage, batches: Iterator[Batch]) -> tuple[list[Sample], Tensor, float]:
+        """Add up a batch's gradients. Gives its samples, their losses, and the seconds spent waiting for them."""
+        fabric, noise, waited = self.fabric, self._seed(stage), 0.0
+        samples: list[Sample] = []
+        losses = []
+        for part in self.parts:
+            asked = time.monotonic()
+            batch = next(batches)
+            waited += time.monotonic() - asked
+            # DDP shares gradients once, after the last part. FSDP would have to hold them unsharded until then.
+            later = part != self.parts[-1] and self.options.strategy == "ddp"
+            with fabric.no_backward_sync(self._objective, enabled=later):
+                loss = self._objective(batch, stage.loss, None if noise is None else upload(noise[part], fabric.device))
+                mean = loss.sum(1).mean() / len(self.parts)
+                # An infinite loss can have a finite gradient. This makes it NaN, which reaches every rank.
+                fabric.backward(mean * (1 + 0 * mean.detach()))
+            samples += batch.samples
+            losses.append(loss.detach())
+        return samples, torch.cat(losses), waited
 
     def _seed(self, stage: Stage) -> Tensor | None:
         """Seed torch for this step, and draw the whole batch's noise."""
