@@ -65,12 +65,12 @@ def test_a_slow_start_still_leaves_half_of_the_budget_to_the_steps(clock, tmp_pa
 
 
 def test_compiling_takes_no_time_from_a_later_stage(clock, tmp_path, monkeypatch):
-    forward, compiled = Network.forward, set()
+    forward, compiled = Network.forward, {1}  # the one sample whose memory is counted
 
     def slow_for_each_new_shape(self, features, *rest):
         if self.training and len(features) not in compiled:
             compiled.add(len(features))
-            clock.now += 30
+            clock.now += 25
         return forward(self, features, *rest)
 
     monkeypatch.setattr(Network, "forward", slow_for_each_new_shape)
@@ -78,6 +78,6 @@ def test_compiling_takes_no_time_from_a_later_stage(clock, tmp_path, monkeypatch
     stages = "training.stages=[{share: 0.2, members: 2}]"
     run = train_slowly(clock, tmp_path, 0, stages, "training.compile=true", "forecast.steps=24h")
     seconds = [row["seconds"] for row in metrics(run, timings=True)]
-    assert compiled >= {4, 8}
+    assert compiled == {1, 4, 8}
     assert max(later - earlier for earlier, later in pairwise(seconds)) < 20
     assert 185 < clock.now < 215
