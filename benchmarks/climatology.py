@@ -15,7 +15,14 @@ from tcw_plugin.verification import climatology
 def main(run: str, data: str, train: str, year: str, cells: int | None) -> None:
     def accs() -> dict[tuple[str, str], float]:
         result = tcw_plugin.evaluate(
-            run, data, start=year, end=year, leads="1d,3d,5d,10d", max_starts=100, climatology=train
+            run,
+            data,
+            start=year,
+            end=year,
+            leads="1d,3d,5d,10d",
+            steps="hierarchical",
+            max_starts=100,
+            climatology=train,
         )
         return {(row["variable"], row["lead"]): row["acc"]["model"] for row in result["scores"]}
 
