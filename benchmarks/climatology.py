@@ -2,7 +2,7 @@
 
     python benchmarks/climatology.py RUN DATA --train 1980/1989 --year 2021 [--cells 700]
 
-The reference is a fit to every date at every point. The other has 4,096 dates at most. With `--cells`, its
+The reference is a fit to every date at every point. The other has 8,192 dates at most. With `--cells`, its
 upper-air cycles are also on a mesh of so many cells, however few points the grid has.
 """
 
@@ -26,9 +26,10 @@ def main(run: str, data: str, train: str, year: str, cells: int | None) -> None:
         )
         return {(row["variable"], row["lead"]): row["acc"]["model"] for row in result["scores"]}
 
+    fewest = climatology._FEWEST_TIMES
     climatology._FEWEST_TIMES = climatology._MOST_TIMES = 10**9
     full = accs()
-    climatology._FEWEST_TIMES = climatology._MOST_TIMES = 4096
+    climatology._FEWEST_TIMES = climatology._MOST_TIMES = fewest
     if cells:
         climatology._MOST_POINTS, climatology._CELLS = 0, cells
     changes = {key: acc - full[key] for key, acc in accs().items()}

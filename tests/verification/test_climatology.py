@@ -80,3 +80,12 @@ def test_a_stopped_fit_goes_on_where_it_was_unless_the_data_has_changed(source, 
     assert reads[300:] == TIMES[256:]  # after four whole blocks
     fit(source, saved_at=(tmp_path / "sums", "other data"))
     assert reads[-len(TIMES) :] == TIMES
+
+
+@pytest.mark.parametrize("held", [8192 * 2, 8192 * 4, 8192 * 4 + 9, 58_440])
+def test_the_dates_of_a_long_archive_visit_every_hour_and_leave_no_long_gap(held):
+    chosen = climatology.evenly_spread(np.arange(held), 8192)
+    assert len(set(chosen)) == 8192
+    assert np.diff(chosen).max() < 2 * held / 8192
+    for part in np.array_split(chosen, 8):
+        assert np.bincount(part % 4) == pytest.approx([256] * 4, abs=16)

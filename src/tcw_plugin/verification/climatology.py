@@ -19,14 +19,13 @@ from tcw_plugin.base.times import Times
 from tcw_plugin.data.climatology import DAILY_TERMS, SEASONAL_TERMS, CoarseClimatology, HarmonicFit, spans_a_year
 from tcw_plugin.data.roles import names
 from tcw_plugin.data.source import Source, reading_threads
-from tcw_plugin.data.statistics import some_times
 from tcw_plugin.grid.grid import Grid, Values
 from tcw_plugin.grid.regrid import Regridder
 from tcw_plugin.model.archive import Archive, write_archive
 from tcw_plugin.variables.table import Variable
 
-# With the fewest dates, the fit's error has under 1% of the variance of the anomalies.
-_FEWEST_TIMES, _MOST_TIMES, _BYTES_TO_READ = 4096, 16384, 2**35
+# The fit's error is in both anomalies of the ACC. With half of the fewest dates, it moves a smooth forecast's by 0.02.
+_FEWEST_TIMES, _MOST_TIMES, _BYTES_TO_READ = 8192, 16384, 2**35
 _DETAIL_TIMES = 128
 _MOST_POINTS, _CELLS = 2**17, 2**15  # a grid with more points than the first gets a mesh of the second
 _BLOCK_BYTES, _LONGEST_BLOCK = 2**28, 64
@@ -74,7 +73,7 @@ def fit_climatology(
         return values
 
     count = int(np.clip(_BYTES_TO_READ / (4 * len(variables) * grid.size), _FEWEST_TIMES, _MOST_TIMES))
-    chosen = some_times(times, count)
+    chosen = evenly_spread(times, count)
     fit = HarmonicFit(chosen, spans_a_year(times), size)
     with _kept(fit, saved_at and (saved_at[0], json.dumps([saved_at[1], fine, coarse]))) as save_if_due:
         _add_all(fit, read, chosen, reading_threads(source, 4 * size / source.state_bytes), save_if_due)
@@ -83,8 +82,13 @@ def fit_climatology(
     if not coarse:
         return coefficients, None
     on_mesh = on_mesh.unflatten(1, (len(coarse), mesh.size)).nan_to_num_()
-    detail = _detail(source, some_times(times, _DETAIL_TIMES), coarse, lambda x: np.nan_to_num(to_mesh(x))[cells])
+    detail = _detail(source, evenly_spread(times, _DETAIL_TIMES), coarse, lambda x: np.nan_to_num(to_mesh(x))[cells])
     return coefficients, CoarseClimatology(on_mesh, torch.from_numpy(cells), detail, torch.tensor(rows))
+
+
+def evenly_spread(times: Times, count: int) -> Times:
+    """By the golden ratio. Random dates clump, and a regular stride could keep to one hour of the day."""
+    return times[np.sort(np.argsort(np.arange(len(times)) * (5**0.5 - 1) / 2 % 1)[:count])]
 
 
 def _mesh(grid: Grid) -> tuple[Grid, np.ndarray]:
