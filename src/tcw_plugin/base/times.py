@@ -15,6 +15,7 @@ TimeLike = str | int | date | np.datetime64
 DurationLike = str | timedelta | np.timedelta64
 
 NO_TIMES: Times = np.array([], "datetime64[s]")
+EPOCH = datetime(1970, 1, 1)
 ZERO = timedelta(0)
 SECOND = timedelta(seconds=1)
 HOUR = timedelta(hours=1)

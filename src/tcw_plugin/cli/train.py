@@ -1,7 +1,6 @@
 """`tcw train`"""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +31,9 @@ def train(
         from tcw_plugin.base.ranks import launcher
 
     is_child = os.environ.get("LOCAL_RANK", "0") != "0" and not launcher()
-    # Fabric kills a process if one that it has started ends with a status, so only the first reports a stop.
-    with suppress(*[StoppedError] * is_child):
+    try:
         rank_zero_only(print)(train(config, paths or None, out, overrides or (), device=device))
+    except StoppedError:
+        # Fabric kills a process if one that it has started ends with a status, so only the first reports a stop.
+        if not is_child:
+            raise

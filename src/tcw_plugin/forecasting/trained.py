@@ -151,11 +151,11 @@ class TrainedModel:
     def _steps(
         self, source: Source, lags: dict[datetime, timedelta], plan: Plan, ensemble: Ensemble | None
     ) -> Iterator[ForecastStep]:
-        forecasts = len(lags) * (ensemble.members if ensemble else 1)
-        require_host_memory(self.forecaster, forecasts // len(lags))
+        members = ensemble.members if ensemble else 1
+        require_host_memory(self.forecaster, members)
         with (
             progress_bar() as bar,
-            compiled_if_worthwhile(self.forecaster, plan, forecasts),
+            compiled_if_worthwhile(self.forecaster, plan, len(lags) * members),
             out_of_memory_advice(_SMALLER),
         ):
             task = bar.add_task("Forecasting", total=len(lags) * len(plan))

@@ -42,11 +42,11 @@ def without_scored(kept: list[Series], found: Sequence[Series], scored: FieldInd
     """The `kept` series less a forecast that is being scored, which may be among those `found` under any name."""
     starts, origins = np.array(scored.starts, "datetime64[s]"), {part.origin for part in scored.all_series}
     for part in found:
-        if part.origin not in origins and _is_copy(part, scored):
+        if part.origin not in origins and _is_copy(part, scored, starts):
             origins.add(part.origin)
 
     def others(part: Series) -> list[Series]:
-        return part.where(~(part.lead_times.astype(bool) & np.isin(part.starts, starts)))
+        return part.where(~(part.is_forecast & np.isin(part.starts, starts)))
 
     if not (kept := [each for part in kept for each in (others(part) if part.origin in origins else [part])]):
         raise TcwError("The data holds only the forecast that is scored, which cannot be its own truth. Give analyses.")
@@ -64,9 +64,9 @@ def forecast_leads(index: FieldIndex) -> dict[datetime, timedelta]:
     return {time: lead for time, lead in shortest.items() if lead}
 
 
-def _is_copy(part: Series, scored: FieldIndex) -> bool:
+def _is_copy(part: Series, scored: FieldIndex, starts: Times) -> bool:
     """Whole, cut out or regridded. It is judged by the longest lead that they share, where two models differ most."""
-    if not (_is_state(part) and part.lead_times.any()):
+    if not (_is_state(part) and np.isin(part.starts[part.is_forecast], starts).any()):
         return False
     own = {key: index for index, key in enumerate(_leads_and_times(part)) if key[0]}
     shared = [
@@ -102,7 +102,7 @@ def _starts_of_forecasts(found: Sequence[Series]) -> dict[str, Times]:
     """For each variable, the starts from which it goes on to later leads."""
     starts = defaultdict(list)
     for part in found:
-        starts[part.variable.name].append(part.starts[part.lead_times.astype(bool) & (not part.own_forecast)])
+        starts[part.variable.name].append(part.starts[part.is_forecast & (not part.own_forecast)])
     return {name: np.unique(np.concatenate(each)) for name, each in starts.items()}
 
 
@@ -128,9 +128,9 @@ def _analyses(found: list[Series]) -> list[Series]:
     if alone := [part for part in states if part.priority < _AFTER_ANALYSES]:
         return alone
     # Cycles whose forecasts run into the next cycle's start are an archive of analyses.
-    first = [each for part in states for each in part.where(~part.lead_times.astype(bool))]
+    first = _step_zero(states)
     starts = np.concatenate([part.times for part in first]) if first else NO_TIMES
-    overlap = any(np.isin(part.times[part.lead_times.astype(bool)], starts).any() for part in states)
+    overlap = any(np.isin(part.times[part.is_forecast], starts).any() for part in states)
     return first if overlap else []
 
 
@@ -150,13 +150,13 @@ def _without_forecasts(found: list[Series], analyses: list[Series]) -> list[Seri
     found = [part for part in found if not is_foreign(part)]
     archive = _short_range([part for part in found if part.origin not in repeating])
     others, archived = [part for part in found if part.origin in repeating], {part.variable.name for part in archive}
-    step_zero = [part for part in others if part.variable.name in analysed | INVARIANT]
+    states = [part for part in others if part.variable.name in analysed | INVARIANT]
     added = [part for part in others if part.variable.aggregation and part.variable.name not in archived | analysed]
-    return (
-        archive
-        + [each for part in step_zero for each in part.where(~part.lead_times.astype(bool))]
-        + _short_range(added)
-    )
+    return archive + _step_zero(states) + _short_range(added)
+
+
+def _step_zero(found: list[Series]) -> list[Series]:
+    return [each for part in found for each in part.where(~part.is_forecast)]
 
 
 def _short_range(found: list[Series]) -> list[Series]:
@@ -164,7 +164,7 @@ def _short_range(found: list[Series]) -> list[Series]:
     long = _starts_of_forecasts([each for part in found for each in part.where(part.lead_times > _SHORT_RANGE)])
 
     def is_long(part: Series) -> NDArray[np.bool_]:
-        return part.lead_times.astype(bool) & np.isin(part.starts, long.get(part.variable.name, NO_TIMES))
+        return part.is_forecast & np.isin(part.starts, long.get(part.variable.name, NO_TIMES))
 
     return [each for part in found for each in part.where(~is_long(part))]
 

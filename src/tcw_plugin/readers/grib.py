@@ -14,14 +14,12 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from tcw_plugin.base.errors import TcwError
-from tcw_plugin.base.times import SECOND
+from tcw_plugin.base.times import EPOCH, SECOND
 from tcw_plugin.grid.grid import Indices, Values
 from tcw_plugin.readers.grib_headers import Header, field_name, read_header
 from tcw_plugin.readers.grib_messages import Field, fields_in, message_spans
 from tcw_plugin.readers.series import Found, Layout, Series, Unusable
 from tcw_plugin.variables.units import Conversion, UnitsError
-
-_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +66,7 @@ def read_grib(path: Path, origin: str) -> Iterator[Found]:
                     unusable[replace(meaning, origin=origin)] = None
                     continue
                 kind, lead, window = meaning
-                end = (reference + lead - _EPOCH) // SECOND
+                end = (reference + lead - EPOCH) // SECOND
                 rows[kind].extend((lead // SECOND, window // SECOND, end, offset, length, position))
     yield from unusable
     for (header, layout), flat in rows.items():

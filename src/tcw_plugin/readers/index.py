@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tcw_plugin.base.errors import AbsentFieldError, TcwError
-from tcw_plugin.base.times import SECOND, Times, format_duration, format_time
+from tcw_plugin.base.times import EPOCH, SECOND, Times, format_duration, format_time
 from tcw_plugin.grid.grid import Grid, Indices, Values
 from tcw_plugin.grid.regrid import regridder
 from tcw_plugin.readers.intervals import Intervals, Piece, combined
@@ -17,8 +17,6 @@ from tcw_plugin.variables.table import Variable
 
 Copy = tuple[Series, int]  # one field
 Check = Callable[[Variable, Values, str], None]  # of a field's values, given the file that they come from
-
-_EPOCH = datetime(1970, 1, 1)
 
 
 class FieldIndex:
@@ -69,7 +67,7 @@ class FieldIndex:
 
         An accumulation or extreme covers the `window`, or without one the shortest interval that is stored.
         """
-        end = (time - _EPOCH) // SECOND
+        end = (time - EPOCH) // SECOND
         if name not in self.series:
             return None
         if self.series[name][0].is_undated:
@@ -81,7 +79,7 @@ class FieldIndex:
         return self._intervals_of(name).cover(end - window // SECOND, end)
 
     def shortest_window(self, name: str, time: datetime) -> timedelta:
-        return (self._intervals_of(name).shortest((time - _EPOCH) // SECOND) or 0) * SECOND
+        return (self._intervals_of(name).shortest((time - EPOCH) // SECOND) or 0) * SECOND
 
     def read(self, covers: Sequence[tuple[str, list[Piece]]], out: Values, check: Check | None = None) -> Values:
         """Fill a row of `out` for each variable, from its `cover`."""

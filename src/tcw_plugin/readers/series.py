@@ -55,6 +55,11 @@ class Series:
         return np.broadcast_to(np.timedelta64(0, "s"), self.times.shape) if self.leads is None else self.leads
 
     @property
+    def is_forecast(self) -> NDArray[np.bool_]:
+        """For each field, whether it lies after its start."""
+        return self.lead_times.astype(bool)
+
+    @property
     def starts(self) -> Times:
         return self.times - self.lead_times
 

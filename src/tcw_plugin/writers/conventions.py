@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcw_plugin.base.times import HOUR, SECOND
+from tcw_plugin.base.times import EPOCH, HOUR, SECOND
 from tcw_plugin.forecasting.steps import ForecastSpec
 from tcw_plugin.grid.grid import Grid
 from tcw_plugin.readers.series import OWN_SOURCE
@@ -22,7 +22,6 @@ _AGGREGATION_ATTRIBUTES = {
     "max": {"cell_methods": "time: maximum", "comment": "over the `window` that ends at the valid time"},
     "min": {"cell_methods": "time: minimum", "comment": "over the `window` that ends at the valid time"},
 }
-_EPOCH = datetime(1970, 1, 1)
 _UNIT_NAMES = {HOUR: "hours", 60 * SECOND: "minutes", SECOND: "seconds"}
 _CF_UNITS = {"(0 - 1)": "1", "~": "1", "gpm": "m"}
 
@@ -115,7 +114,7 @@ def grid_coordinates(grid: Grid) -> dict[str, Coordinate]:
 
 
 def time_coordinate(dimensions: tuple[str, ...], times: Any, standard_name: str) -> Coordinate:
-    seconds = (np.array(times, "datetime64[s]") - np.datetime64(_EPOCH, "s")).astype(np.int64)
+    seconds = (np.array(times, "datetime64[s]") - np.datetime64(EPOCH, "s")).astype(np.int64)
     units = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian"}
     return Coordinate(dimensions, seconds, {"standard_name": standard_name, **units})
 
